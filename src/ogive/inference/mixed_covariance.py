@@ -211,7 +211,7 @@ class _MixedFit:
 
     def linearised(self, roots: dict[Grouping, Floats]) -> tuple[LinearisedModel, Floats]:
         """The linearised model, given a root of each grouping's covariance; and (X'V⁻¹X)⁻¹."""
-        loadings = np.hstack([grouping.columns @ root for grouping, root in roots.items()])
+        loadings = np.vstack([grouping.loadings(root) for grouping, root in roots.items()])
         model = self.joint.linearised(loadings, self._working_weights)
         information = model.information[self.kept, self.kept] + self._likelihood.precision
         root = linalg.solve_triangular(Cholesky(information).upper, np.eye(len(information)))

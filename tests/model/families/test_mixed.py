@@ -16,7 +16,6 @@ import ogive
 from ogive.model.families.links import LINKS
 from ogive.model.families.mixed.integration import EffectIntegrator, Outcomes
 from ogive.model.families.mixed.precision import PrecisionFactor, SparsityPattern
-from ogive.numerics.kernels.sparse_cholesky import row_block_products
 
 SCALAR, NESTED, CROSSED, SLOPE, *_ = FAMILIES["mixed"]
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* never seen in training")
@@ -62,7 +61,7 @@ def test_quadrature_gives_the_integral(link, spread, size, share):
     integrals = EffectIntegrator(
         SparsityPattern([np.zeros(size, int)], [1]), Outcomes(LINKS[link], events, np.ones(size))
     )
-    found = integrals.exactly(scores, np.full((size, 1), float(spread)))
+    found = integrals.exactly(scores, np.full((1, size), float(spread)))
     assert found.loss == pytest.approx(-top - np.log(area / np.sqrt(2 * np.pi)), abs=1e-7)
 
 
@@ -75,7 +74,7 @@ def test_the_factor_is_that_of_the_dense_matrix(widths, nested):
         codes.append(codes[-1] % count if k <= nested else rng.permutation(90) % count)
     pattern, loads, weights = (
         SparsityPattern(codes, widths),
-        rng.normal(size=(90, sum(widths))),
+        rng.normal(size=(sum(widths), 90)),
         rng.random(90),
     )
     assert pattern.split == pattern.firsts[nested]
@@ -86,10 +85,8 @@ def test_the_factor_is_that_of_the_dense_matrix(widths, nested):
     )
     np.testing.assert_allclose(factor.pivots, np.linalg.cholesky(matrix).diagonal())
     np.testing.assert_allclose(factor.solve(B[0]), np.linalg.solve(matrix, B[0]), atol=1e-12)
-    own = np.take_along_axis(B @ np.linalg.inv(matrix), pattern.effects, axis=1)
-    np.testing.assert_allclose(
-        row_block_products(pattern.slots, loads, factor.inverse()), own, atol=1e-12
-    )
+    own = np.take_along_axis(np.linalg.solve(matrix, B.T), pattern.effects, axis=0)
+    np.testing.assert_allclose(pattern.covariances(loads, factor.inverse())[0], own, atol=1e-12)
 
 
 def test_unscaled_columns_give_the_same_model():

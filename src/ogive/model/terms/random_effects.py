@@ -133,7 +133,11 @@ class RandomEffects(Record, dict=True):
         """
         known = np.array(self.cells)
         combinations = self._combinations(table)
-        codes = np.searchsorted(known, combinations)
+        size = math.prod(self.sizes)
+        if size < len(combinations):  # searching once for each possible combination is quicker
+            codes = np.searchsorted(known, np.arange(size)).take(combinations)
+        else:
+            codes = np.searchsorted(known, combinations)
         is_new = known.take(codes, mode="clip") != combinations
         codes[is_new] = len(known)
         names: dict[str, None] = {}

@@ -2,5 +2,6 @@
 
 `glmm` has the family and its marginal likelihood, and `groupings` the random terms. The integral is
 taken in `integration`, or for small groups in `propagation`. `precision` has the sparse linear
-algebra, and `linearised` the approximating linear mixed model.
+algebra, `schur` that of crossed groups, and `probes` the choice of its method. `linearised` has the
+approximating linear mixed model.
 """

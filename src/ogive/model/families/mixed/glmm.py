@@ -19,13 +19,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
 from ogive._util import progress
-from ogive._util.arrays import Floats
+from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import FitError, InputError, option
 from ogive.model.families.base import BlockLike, Family
 from ogive.model.families.grouped import GroupedFamily
@@ -39,14 +39,14 @@ from ogive.model.families.mixed.groupings import (
 )
 from ogive.model.families.mixed.integration import EffectIntegrator, Integral, Outcomes
 from ogive.model.families.mixed.linearised import LinearisedModel
-from ogive.model.families.mixed.precision import SparsityPattern
+from ogive.model.families.mixed.precision import SparsityPattern, elimination_order
+from ogive.model.families.mixed.probes import choose_probes
 from ogive.model.families.mixed.propagation import CorrectedPropagation, Posterior
 from ogive.model.families.variance_components import (
     ConditionalDistribution,
     Integration,
     VarianceComponent,
 )
-from ogive.numerics.kernels.sparse_cholesky import row_block_products
 from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.gradient_methods import lbfgs
 from ogive.numerics.optimize.objective import (
@@ -66,6 +66,18 @@ _DIVERGENT_SD: Final = 50.0
 # Several effects can fit a small group exactly. The likelihood then creeps up for ever, and by this
 # standard deviation the latent error is under 1% of the variance.
 _DIVERGENT_SD_OF_SEVERAL: Final = 20.0
+
+
+class _Hessian(NamedTuple):
+    """A Hessian at x. It may be indefinite, so `upper` is the root of a definite one like it."""
+
+    x: Floats
+    upper: Floats
+    matrix: Floats
+
+    def serves_at(self, x: Floats) -> bool:
+        """Whether another point is within a small fraction of a standard error."""
+        return bool(np.linalg.norm(self.upper @ (x - self.x)) < _DIFFERENCE_STEP)
 
 
 class MarginalLikelihood(Objective):
@@ -101,15 +113,17 @@ class MarginalLikelihood(Objective):
         is_classical: bool = False,
     ) -> None:
         self.block = block
-        counts = [np.count_nonzero(np.bincount(term.codes)) for term in groups]
-        self._by_size = np.argsort(np.negative(counts), kind="stable")
-        self._order = np.argsort(groups[self._by_size[0]].codes, kind="stable")
+        self._term_order = elimination_order([term.codes for term in groups])
+        self._order = _sorting_order(groups[self._term_order[0]].codes)
+        self._places = np.empty_like(self._order)  # where each of the block's rows is, once sorted
+        self._places[self._order] = np.arange(len(self._order))
         events = block.targets.labels[self._order]
         weights = block.row_weights[self._order]
-        self.groupings = [Grouping(groups[k], self._order, weights) for k in self._by_size]
+        self.groupings = [Grouping(groups[k], self._order, weights) for k in self._term_order]
         require_estimable(self.groupings, events, weights)
         widths = [grouping.width for grouping in self.groupings]
         pattern = SparsityPattern([grouping.codes for grouping in self.groupings], widths)
+        pattern = pattern.with_probes(choose_probes(pattern, self.groupings, weights, is_classical))
         self.integrals = EffectIntegrator(pattern, Outcomes(link, events, weights))
         #: Whether Laplace's approximation would be poor. Always False if `is_classical`.
         self.has_small_groups = not is_classical and any(
@@ -124,9 +138,10 @@ class MarginalLikelihood(Objective):
         #: The triangles' entries, where the last search left them. They start as identities.
         self.variance_parameters: Floats = self._is_diagonal * 1.0
         self.first_column = 0
+        # The last point that was evaluated, and the last whose variance parameters were the best.
         self._last: Point | None = None
-        # The point of the last Hessian, the root of the approximate Hessian there, and the Hessian.
-        self._hessian: tuple[Floats, Floats, Floats] | None = None
+        self._profiled: Point | None = None
+        self._hessian: _Hessian | None = None
 
     def _best_integration(self) -> Integration:
         if sum(grouping.width for grouping in self.groupings) == 1:
@@ -163,7 +178,7 @@ class MarginalLikelihood(Objective):
             for g, at in zip(self.groupings, self._parameter_slices, strict=True)
         ]
         terms = zip(self.groupings, triangles, strict=True)
-        loadings = np.hstack([grouping.columns @ triangle for grouping, triangle in terms])
+        loadings = np.vstack([grouping.loadings(triangle) for grouping, triangle in terms])
         return predictors.take(self._order), loadings, triangles
 
     def evaluate(self, x: Floats) -> Point:
@@ -175,28 +190,26 @@ class MarginalLikelihood(Objective):
         loss, by_predictor, by_loading = self._integral(*self.unpack(x)[:2])
         gradients = [self.block.design.sums(self.unsorted(by_predictor))[0, self.first_column :]]
         for grouping, at in zip(self.groupings, self._loading_slices, strict=True):
-            gradients.append((grouping.columns.T @ by_loading[:, at])[grouping.lower])
+            gradients.append(np.dot(grouping.columns, by_loading[at].T)[grouping.lower])
         self._last = Point(x, loss, np.concatenate(gradients))
         return self._last
 
     def unsorted(self, values: Floats) -> Floats:
         """Put values of the sorted rows back in the block's own order."""
-        unsorted = np.empty_like(values)
-        unsorted[self._order] = values
-        return unsorted
+        return values.take(self._places)
 
     def indicators(self, groupings: Sequence[Grouping]) -> sparse.csr_array:
         """The random effects' design matrix Z for some groupings, with its rows unsorted."""
         pattern = self.integrals.pattern
-        columns = np.hstack([grouping.columns for grouping in self.groupings])
-        all_effects = pattern.matrix(columns)[np.argsort(self._order)]
+        columns = np.vstack([grouping.columns for grouping in self.groupings])
+        all_effects = pattern.matrix(columns)[self._places]
         is_chosen = [grouping in groupings for grouping in self.groupings]
         return all_effects[:, np.flatnonzero(np.repeat(is_chosen, np.diff(pattern.firsts)))]
 
     def linearised(self, loadings: Floats, weights: Floats) -> LinearisedModel:
         """The linear model under some loadings and working weights of the sorted rows."""
         design = self.block.design
-        return LinearisedModel(design, self._order, self.integrals.pattern, loadings, weights)
+        return LinearisedModel(design, self._places, self.integrals.pattern, loadings, weights)
 
     def _approximate_weights(self, predictors: Floats, loadings: Floats) -> Floats:
         """Working weights: the loss's second derivatives by η near the mode, none below zero."""
@@ -204,22 +217,26 @@ class MarginalLikelihood(Objective):
 
     def approximate_hessian(self, x: Floats) -> Floats:
         """A cheap Hessian: as if the model were linear, and the variance parameters independent."""
-        predictors, loadings, _ = self.unpack(x)
+        predictors, loadings, triangles = self.unpack(x)
         weights = self._approximate_weights(predictors, loadings)
         kept = slice(self.first_column, None)
         fixed = self.linearised(loadings, weights).information[kept, kept]
-        return np.asarray(linalg.block_diag(fixed, np.diag(self.variance_information(x))))
+        of_variances = self._variance_information(triangles, weights)
+        return np.asarray(linalg.block_diag(fixed, np.diag(of_variances)))
 
     def variance_information(self, x: Floats) -> Floats:
         """The approximate information about each variance parameter, which is always positive."""
         predictors, loadings, triangles = self.unpack(x)
         weights = self._approximate_weights(predictors, loadings)
+        return self._variance_information(triangles, weights)
+
+    def _variance_information(self, triangles: list[Floats], weights: Floats) -> Floats:
         diagonal = []
         for grouping, triangle in zip(self.groupings, triangles, strict=True):
             for row in grouping.lower[0]:
                 # Each group's information about this effect, and the marginal precision of its
                 # estimate.
-                information = np.bincount(grouping.codes, weights * grouping.columns[:, row] ** 2)
+                information = np.bincount(grouping.codes, weights * grouping.columns[row] ** 2)
                 variance = triangle[row] @ triangle[row]
                 precisions = information / (1 + information * variance)
                 # The first term is a linear model's information. It vanishes at a variance of zero,
@@ -231,16 +248,28 @@ class MarginalLikelihood(Objective):
         return Cholesky(self.approximate_hessian(point.x))
 
     def hessian(self, x: Floats) -> Floats:
-        """The Hessian by x, from forward differences of the gradient.
+        """The Hessian by x: that of quadrature, or else from differences of the gradient."""
+        if self._hessian is None or not self._hessian.serves_at(x):
+            self._hessian = self._quadrature_hessian(x) or self._differenced_hessian(x)
+        return self._hessian.matrix
 
-        The directions are whitened by the `approximate_hessian`, so that each step is the same
-        small fraction of a standard error.
+    def _quadrature_hessian(self, x: Floats) -> _Hessian | None:
+        if self.integration is not Integration.QUADRATURE:
+            return None
+
+        def columns_of(rows: slice) -> Floats:
+            fixed = self.block.design.block(self._order[rows])[:, self.first_column :]
+            return np.column_stack([fixed, self.groupings[0].columns[0, rows]])
+
+        rule = self.integrals.quadrature(*self.unpack(x)[:2])
+        matrix = rule.hessian(columns_of, len(x)) if rule else None
+        return None if matrix is None else _Hessian(x, Cholesky(matrix).upper, matrix)
+
+    def _differenced_hessian(self, x: Floats) -> _Hessian:
+        """Forward differences, in directions that the `approximate_hessian` whitens.
+
+        So each step is the same small fraction of a standard error.
         """
-        if self._hessian is not None:
-            # Away from the minimum the Hessian may be indefinite, so it cannot measure the move.
-            at, upper, hessian = self._hessian
-            if np.linalg.norm(upper @ (x - at)) < _DIFFERENCE_STEP:
-                return hessian
         upper = Cholesky(self.approximate_hessian(x)).upper
         gradient = self.evaluate(x).gradient
         directions = linalg.solve_triangular(upper, np.eye(len(x)))
@@ -249,9 +278,7 @@ class MarginalLikelihood(Objective):
             progress.report("standard error %d of %d", done, len(x))
             changes.append(self.evaluate(x + _DIFFERENCE_STEP * direction).gradient - gradient)
         whitened = np.array(changes) @ directions / _DIFFERENCE_STEP
-        hessian = np.asarray(upper.T @ (whitened + whitened.T) @ upper / 2)
-        self._hessian = x, upper, hessian
-        return hessian
+        return _Hessian(x, upper, upper.T @ (whitened + whitened.T) @ upper / 2)
 
     def minimise(self, coef: Floats, fit_intercept: bool) -> Floats:
         """Find the maximum likelihood, starting from the `coef` of a model without random effects.
@@ -291,6 +318,7 @@ class MarginalLikelihood(Objective):
                 )
         if not minimum.converged:
             raise FitError("The random effects' fit did not converge. Try fewer random terms.")
+        self._profiled = minimum.point
         return np.append(np.zeros(self.first_column), coefficients)[None]
 
     def profiled(self, coef: Floats) -> Point:
@@ -298,6 +326,8 @@ class MarginalLikelihood(Objective):
         objective = _CoefficientsFixed(self, coef[0, self.first_column :])
         start = self.variance_parameters
         x = objective.with_coefficients(start)
+        if self._profiled is not None and np.array_equal(self._profiled.x, x):
+            return self._profiled
         if self._last is None or not np.array_equal(self._last.x, x):
             # The gradient at a variance of zero is zero, whether or not that is the minimum.
             start = np.where(self._is_diagonal & (np.abs(start) < 0.02), 0.02, start)
@@ -305,7 +335,8 @@ class MarginalLikelihood(Objective):
             minimum = minimize(objective, start, lbfgs, 10 * _TOL, 200)
         if np.isfinite(minimum.point.value):
             self.variance_parameters = minimum.point.x
-        return self.evaluate(objective.with_coefficients(minimum.point.x))
+        self._profiled = self.evaluate(objective.with_coefficients(minimum.point.x))
+        return self._profiled
 
     def covariance_derivatives(self, x: Floats) -> Floats:
         """The Jacobian of the groupings' covariances by the triangles' entries.
@@ -322,7 +353,7 @@ class MarginalLikelihood(Objective):
                 half = np.outer(grouping.whitening[:, row], root[:, column])
                 jacobian[:, k] = (half + half.T).ravel()
             jacobians.append(jacobian)
-        return np.vstack([jacobians[k] for k in np.argsort(self._by_size)])
+        return np.vstack([jacobians[k] for k in np.argsort(self._term_order)])
 
     def variance_components(self, coef: Floats) -> list[VarianceComponent]:
         """The results for each random term, in the order in which the terms were given."""
@@ -331,7 +362,7 @@ class MarginalLikelihood(Objective):
         entries[np.abs(entries) < _NEGLIGIBLE_SD] = 0.0
         predictors, loadings, triangles = self.unpack(x)
         components = list(self._components(predictors, loadings, triangles))
-        return [components[k] for k in np.argsort(self._by_size)]
+        return [components[k] for k in np.argsort(self._term_order)]
 
     def _components(
         self, predictors: Floats, loadings: Floats, triangles: list[Floats]
@@ -344,11 +375,11 @@ class MarginalLikelihood(Objective):
         posterior = self._posterior(predictors, loadings) if self.has_small_groups else None
         for grouping, at, triangle in terms:
             root = grouping.whitening @ triangle
-            indices = pattern.effects[grouping.first_rows, at]
-            covariances = pattern.blocks(inverse, grouping.first_rows)[:, at, at]
+            indices = pattern.effects[at, grouping.example_rows].T
+            covariances = pattern.blocks(inverse, grouping.example_rows)[:, at, at]
             conditional = None
             if posterior is not None:
-                blocks = pattern.blocks(posterior.covariances, grouping.first_rows)[:, at, at]
+                blocks = pattern.blocks(posterior.covariances, grouping.example_rows)[:, at, at]
                 roots = root @ np.linalg.cholesky(blocks)
                 conditional = ConditionalDistribution(posterior.means[indices] @ root.T, roots)
             least_sd = np.linalg.svd(triangle, compute_uv=False).min()
@@ -373,9 +404,9 @@ class MarginalLikelihood(Objective):
 
         def variance_of(effects: slice) -> float:
             chosen = np.zeros_like(loadings)
-            chosen[:, effects] = loadings[:, effects]
-            products = row_block_products(self.integrals.pattern.slots, chosen, covariances)
-            return float(self.integrals.outcomes.weights @ np.vecdot(products, chosen))
+            chosen[effects] = loadings[effects]
+            _, variances = self.integrals.pattern.covariances(chosen, covariances)
+            return float(self.integrals.outcomes.weights @ variances)
 
         apart = sum(map(variance_of, self._loading_slices))
         return Posterior(means, covariances * (variance_of(slice(None)) / apart if apart else 1))
@@ -405,6 +436,11 @@ class _CoefficientsFixed(Objective):
     def preconditioner(self, point: Point) -> Preconditioner:
         information = self.likelihood.variance_information(self.with_coefficients(point.x))
         return Cholesky(np.diag(information))
+
+
+def _sorting_order(codes: Ints) -> Ints:
+    """The stable order of some codes. NumPy sorts the smallest types by radix, which is quicker."""
+    return np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
 
 
 def _slices(sizes: list[int]) -> list[slice]:

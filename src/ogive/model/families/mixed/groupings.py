@@ -19,9 +19,9 @@ from ogive.model.families.memberships import GroupMembership, is_nested, renumbe
 class Grouping:
     """One random term, such as (1 + x | ward), with its rows in the sorted `order`.
 
-    It has `count` groups, each with `width` effects. Its `columns` are the `given_columns` times
-    `whitening`, which makes their weighted mean products the identity. `weights` are those of the
-    sorted rows, so that a row of counts stands for all its trials.
+    It has `count` groups, each with `width` effects. Its `columns`, of shape (width, rows), are the
+    `given_columns` mixed by `whitening`, which makes their weighted mean products the identity.
+    `weights` are those of the sorted rows, so that a row of counts stands for all its trials.
     """
 
     def __init__(self, groups: GroupMembership, order: Ints, weights: Floats) -> None:
@@ -29,9 +29,9 @@ class Grouping:
         self.codes = renumbered(groups.codes).take(order)
         self.count = int(self.codes.max()) + 1
         self.width = groups.columns.shape[1]
-        self.given_columns = groups.columns[order]
-        weighted: Floats = self.given_columns * np.sqrt(weights / weights.sum())[:, None]
-        upper = np.asarray(np.linalg.qr(weighted, mode="r"))
+        self.given_columns = np.ascontiguousarray(groups.columns.take(order, axis=0).T)
+        weighted: Floats = self.given_columns * np.sqrt(weights / weights.sum())
+        upper = np.asarray(np.linalg.qr(weighted.T, mode="r"))
         lengths = np.linalg.norm(upper, axis=0)
         if len(upper) < self.width or (np.abs(upper.diagonal()) <= 1e-10 * lengths).any():
             raise InputError(
@@ -39,14 +39,20 @@ class Grouping:
                 "zero. Leave one out."
             )
         self.whitening = linalg.solve_triangular(upper, np.diag(np.sign(upper.diagonal())))
-        self.columns = self.given_columns @ self.whitening
+        self.columns: Floats = np.dot(self.whitening.T, self.given_columns)
         self.lower = np.tril_indices(self.width)
         self.label = groups.label
 
     @cached_property
-    def first_rows(self) -> Ints:
+    def example_rows(self) -> Ints:
         """One row of each group."""
-        return np.asarray(np.unique(self.codes, return_index=True)[1])
+        rows = np.empty(self.count, np.intp)
+        rows[self.codes] = np.arange(len(self.codes))
+        return rows
+
+    def loadings(self, root: Floats) -> Floats:
+        """The rows' loadings on standard normal effects, given a root of their covariance."""
+        return np.asarray(np.dot(root.T, self.columns))
 
     def triangle(self, entries: Floats) -> Floats:
         """The lower triangle that has these entries."""
@@ -83,8 +89,8 @@ def require_estimable(groupings: list[Grouping], events: Ints, weights: Floats) 
             )
     for first, second in combinations(groupings, 2):
         if first.count == second.count and is_nested(first.codes, second.codes):
-            columns = np.hstack([first.columns, second.columns])
-            if np.linalg.matrix_rank(columns.T @ columns, rtol=1e-10) == columns.shape[1]:
+            columns = np.vstack([first.columns, second.columns])
+            if np.linalg.matrix_rank(columns @ columns.T, rtol=1e-10) == len(columns):
                 continue
             if first.name != second.name:
                 raise InputError(
@@ -106,8 +112,10 @@ def require_identified(groupings: list[Grouping], weights: Floats) -> None:
     """
     for name in dict.fromkeys(grouping.name for grouping in groupings):
         terms = [grouping for grouping in groupings if grouping.name == name]
-        columns = np.hstack([term.given_columns for term in terms])
-        occasions = np.unique(columns, axis=0, return_inverse=True)[1]
+        if sum(term.width for term in terms) == 1 and np.ptp(terms[0].given_columns) == 0:
+            continue  # one occasion, on which `require_estimable` has found a group seen twice
+        columns = np.vstack([term.given_columns for term in terms])
+        occasions = np.unique(columns.T, axis=0, return_inverse=True)[1]
         count = int(occasions.max()) + 1
         if math.comb(count, 2) >= sum(len(term.lower[0]) for term in terms):
             continue

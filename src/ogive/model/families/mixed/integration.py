@@ -2,7 +2,7 @@
 
 The effects u are standard normal, and a row's linear predictor is η = x'β + b'u. Here `predictors`
 are the fixed parts x'β, of shape (rows,), and `loadings` are the non-zero entries of each b, of
-shape (rows, effects of a row). Given u, a row's loss is -log F(η) for an event and -log(1 - F(η))
+shape (effects of a row, rows). Given u, a row's loss is -log F(η) for an event and -log(1 - F(η))
 otherwise.
 
 `Outcomes` has all that depends on the link. The logit's loss is compiled. Any other link's is
@@ -10,6 +10,7 @@ interpolated once by piecewise polynomials, to about the last digit, so a link n
 its own. `EffectIntegrator` finds the effects' conditional mode, and integrates about it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Final, NamedTuple
@@ -19,9 +20,7 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive.model.families.links import Link
 from ogive.model.families.mixed.precision import PrecisionFactor, SparsityPattern
-from ogive.numerics.kernels import losses, tabulated
-from ogive.numerics.kernels.quadrature import integrate
-from ogive.numerics.kernels.sparse_cholesky import row_block_products
+from ogive.numerics.kernels import losses, quadrature, tabulated
 from ogive.numerics.kernels.threads import chunk_bounds, total
 
 # No polynomial follows a loss that grows exponentially. Beyond this the table is constant.
@@ -30,6 +29,11 @@ _LARGEST_LOSS: Final = 1e30
 # than the logistic's gives a group whose outcomes all agree a sharper edge.
 _LOGIT_STEP: Final = 0.45
 _OTHER_STEP: Final = 0.2
+_ROW_COST: Final = 20  # of quadrature, in multiply-adds of a pass over a matrix
+# Quadrature's Hessian copies a group's rows of the design. It is also a difference, which keeps one
+# part in the effect's precision, and so multiplies the integral's error by that.
+_MOST_GROUP_ENTRIES: Final = 2**24
+_MOST_PRECISION: Final = 1e3
 
 
 class Integral(NamedTuple):
@@ -90,30 +94,80 @@ class Outcomes:
         """Each row's weight times its expected information about η: F'(η)² / (F(η) (1 - F(η)))."""
         return np.asarray(self.weights * self.link.information(predictors))
 
-    def integral(
-        self, predictors: Floats, loadings: Floats, starts: Ints, modes: Floats, precisions: Floats
-    ) -> Integral:
-        """The integral by quadrature, for groups of rows that each share one standard normal u.
 
-        A row's η is ``predictors + loadings * u``. Group g has the rows from ``starts[g]`` to
-        ``starts[g + 1]``. Its integrand peaks near ``modes[g]``, where the second derivative of its
-        logarithm is about ``-precisions[g]``.
-        """
-        is_logit = self.link.is_canonical
-        tables = np.empty((0, 0, 0)) if is_logit else _loss_tables(self.link)
+class Quadrature:
+    """The integral for groups of rows that each share one standard normal u.
+
+    A row's η is ``predictors + loadings * u``. Group g has the rows from ``starts[g]`` to
+    ``starts[g + 1]``. Its integrand peaks near ``modes[g]``, where the second derivative of its
+    logarithm is about ``-precisions[g]``.
+    """
+
+    def __init__(
+        self,
+        outcomes: Outcomes,
+        predictors: Floats,
+        loadings: Floats,
+        starts: Ints,
+        modes: Floats,
+        precisions: Floats,
+    ) -> None:
+        is_logit = outcomes.link.is_canonical
+        tables = np.empty((0, 0, 0)) if is_logit else _loss_tables(outcomes.link)
         step = _LOGIT_STEP if is_logit else _OTHER_STEP
-        rows = predictors, np.ascontiguousarray(loadings), self.events, self.weights
-        derivatives = np.empty((len(predictors), 2))
+        by_row = predictors, loadings, outcomes.events, outcomes.weights
+        self._rows = quadrature.Rows(tables, step, *by_row, starts, modes, precisions)
 
-        def of_chunk(bounds: tuple[int, int]) -> float:
-            groups = slice(*bounds)
-            ends = starts[bounds[0] : bounds[1] + 1]
-            return integrate(
-                tables, step, *rows, ends, modes[groups], precisions[groups], derivatives
+    def _chunks(self, row_cost: float) -> list[quadrature.Rows]:
+        """The groups, cut into chunks for the threads."""
+        rows = self._rows
+        n_groups = len(rows.modes)
+        return [
+            rows._replace(
+                starts=rows.starts[low : high + 1],
+                modes=rows.modes[low:high],
+                curvatures=rows.curvatures[low:high],
             )
+            for low, high in chunk_bounds(n_groups, row_cost * len(rows.events) / n_groups)
+        ]
 
-        loss = total(of_chunk, chunk_bounds(len(modes), 100 * len(predictors) / len(modes)))
-        return Integral(loss, derivatives[:, 0], derivatives[:, 1])
+    def integral(self) -> Integral:
+        """Minus the log-likelihood, with a vector of derivatives by the loadings."""
+        derivatives = np.zeros((2, len(self._rows.events)))
+        nothing = np.empty((0, 0))
+        loss = total(
+            lambda rows: quadrature.integrate(rows, derivatives, nothing, nothing),
+            self._chunks(_ROW_COST),
+        )
+        derivatives *= self._rows.weights
+        return Integral(loss, *derivatives)
+
+    def hessian(self, columns_of: Callable[[slice], Floats], size: int) -> Floats | None:
+        """The loss's Hessian by `size` parameters, or None for groups that are too large.
+
+        `columns_of` gives, for some rows, what each parameter multiplies in their predictors, and
+        for the last one in their loadings. The Hessian is the posterior mean of the one given u,
+        less the posterior covariance of the score (Louis, 1982).
+        """
+        starts = self._rows.starts
+        is_too_large = np.diff(starts).max() * size > _MOST_GROUP_ENTRIES
+        if is_too_large or self._rows.curvatures.max() > _MOST_PRECISION:
+            return None
+        derivatives = np.zeros((5, starts[-1]))
+
+        def of_chunk(rows: quadrature.Rows) -> Floats:
+            chosen = slice(rows.starts[0], rows.starts[-1])
+            columns = columns_of(chosen)
+            weighted = np.multiply(columns, rows.weights[chosen, None], order="C")
+            score_covariance = np.zeros((size, size))
+            quadrature.integrate(rows, derivatives, weighted, score_covariance)
+            plain, by_effect, by_square = derivatives[2:, chosen]
+            mean = weighted.T @ (columns * plain[:, None])
+            mean[-1] = mean[:, -1] = (by_effect * columns[:, -1]) @ weighted
+            mean[-1, -1] = (by_square * columns[:, -1]) @ weighted[:, -1]
+            return np.asarray(mean - score_covariance)
+
+        return np.asarray(total(of_chunk, self._chunks(_ROW_COST + size)))
 
 
 @cache
@@ -144,6 +198,7 @@ _MOST_STEPS: Final = 200
 # only to centre its nodes, and takes the loose tolerance.
 _TIGHT_TOLERANCE: Final = 1e-7
 _LOOSE_TOLERANCE: Final = 0.05
+_STEP_TOLERANCE: Final = 1e-4  # the relative error of a Newton step that is found by iterations
 
 
 class Mode(NamedTuple):
@@ -179,17 +234,17 @@ class EffectIntegrator:
         self.pattern = pattern
         self.outcomes = outcomes
         self._effects = np.zeros(pattern.size)
-        self._starts = np.append(0, np.bincount(pattern.effects[:, 0]).cumsum())
+        self._starts = np.append(0, np.bincount(pattern.effects[0]).cumsum())
 
     def mode(self, fixed: Floats, loadings: Floats, tol: float = _TIGHT_TOLERANCE) -> Mode:
         """The effects' conditional mode, by Newton's method with step halving.
 
         `fixed` is the part of each row's η that does not depend on the effects.
         """
-        matrix = self.pattern.matrix(loadings)
+        pattern = self.pattern
 
         def evaluate(effects: Floats) -> tuple[float, Floats, Expansion]:
-            predictors = fixed + matrix @ effects
+            predictors = fixed + pattern.product(loadings, effects)
             expansion = self.outcomes.expansion(predictors)
             return expansion.loss + float(effects @ effects) / 2, predictors, expansion
 
@@ -197,13 +252,11 @@ class EffectIntegrator:
         loss, predictors, expansion = evaluate(effects)
         for _ in range(_MOST_STEPS):
             with np.errstate(invalid="ignore", over="ignore"):
-                factor = PrecisionFactor(self.pattern, loadings, expansion.second)
+                factor = PrecisionFactor(pattern, loadings, expansion.second)
                 if not (factor.pivots > 0).all():  # a link with heavy tails has no convex loss
-                    factor = PrecisionFactor(
-                        self.pattern, loadings, np.maximum(expansion.second, 0.0)
-                    )
-                gradient = effects + expansion.first @ matrix
-                step = -factor.solve(gradient)
+                    factor = PrecisionFactor(pattern, loadings, np.maximum(expansion.second, 0.0))
+                gradient = effects + pattern.sums(loadings, expansion.first)
+                step = -factor.solve(gradient, _STEP_TOLERANCE)
                 distance = np.abs(step * factor.pivots).max()
             mode = Mode(
                 effects,
@@ -234,33 +287,35 @@ class EffectIntegrator:
         pattern = self.pattern
         if not mode.is_found:
             return Integral(np.inf, np.zeros_like(predictors), np.zeros_like(loadings))
-        matrix = pattern.matrix(loadings)
-        # For each row, the conditional covariance of its η with each of its effects.
-        covariances = row_block_products(pattern.slots, loadings, mode.factor.inverse())
+        covariances, variances = pattern.covariances(loadings, mode.factor.inverse())
         # The determinant moves with each row's working weight: directly, and as the mode follows.
         third = self.outcomes.third_derivatives(mode.linear_predictors, mode.second)
-        direct = third * np.einsum("ij,ij->i", covariances, loadings) / 2
-        determinant_gradient = direct @ matrix
+        direct = third * variances / 2
+        determinant_gradient = pattern.sums(loadings, direct)
         shift = mode.factor.solve(determinant_gradient + mode.gradient)
-        by_predictor = mode.first + direct - mode.second * (matrix @ shift)
-        by_loading = by_predictor[:, None] * mode.effects.take(pattern.effects)
-        by_loading -= mode.first[:, None] * shift.take(pattern.effects)
-        by_loading += mode.second[:, None] * covariances
+        by_predictor = mode.first + direct - mode.second * pattern.product(loadings, shift)
+        by_loading = by_predictor * mode.effects.take(pattern.effects)
+        by_loading -= mode.first * shift.take(pattern.effects)
+        by_loading += mode.second * covariances
         loss = (
             mode.loss
-            + np.log(mode.factor.pivots).sum()
+            + mode.factor.log_determinant() / 2
             + (determinant_gradient + mode.gradient / 2) @ mode.step
         )
         return Integral(float(loss), by_predictor, by_loading)
 
+    def quadrature(self, predictors: Floats, loadings: Floats) -> Quadrature | None:
+        """Adaptive quadrature, if each row has one effect. None if the mode is not found."""
+        mode = self.mode(predictors, loadings, _LOOSE_TOLERANCE)
+        if not mode.is_found:
+            return None
+        centres = mode.effects + mode.step
+        precisions = mode.factor.pivots**2
+        return Quadrature(self.outcomes, predictors, loadings[0], self._starts, centres, precisions)
+
     def exactly(self, predictors: Floats, loadings: Floats) -> Integral:
         """The integral by adaptive quadrature, for a model in which each row has one effect."""
-        mode = self.mode(predictors, loadings, _LOOSE_TOLERANCE)
-        centres = mode.effects + mode.step
-        if not mode.is_found:
+        if (rule := self.quadrature(predictors, loadings)) is None:
             return Integral(np.inf, np.zeros_like(predictors), np.zeros_like(loadings))
-        precisions = mode.factor.pivots**2
-        loss, by_predictor, by_loading = self.outcomes.integral(
-            predictors, loadings[:, 0], self._starts, centres, precisions
-        )
-        return Integral(loss, by_predictor, by_loading[:, None])
+        loss, by_predictor, by_loading = rule.integral()
+        return Integral(loss, by_predictor, by_loading[None])

@@ -12,7 +12,6 @@ from scipy import sparse
 
 from ogive._util.arrays import Floats, Ints
 from ogive.model.families.mixed.precision import PrecisionFactor, SparsityPattern
-from ogive.numerics.kernels.sparse_cholesky import row_block_products
 from ogive.numerics.matrices.design import Design
 
 
@@ -20,34 +19,36 @@ class LinearisedModel:
     """Products with V⁻¹, for given loadings B and working weights W.
 
     `loadings` has the non-zero entries of each row of B, and `pattern` says where they stand. They
-    and the `weights` are given for the design's rows in some `order`. Everything that the methods
-    take or return has the design's own order. X is the design, with the intercept's column.
+    and the `weights` are for sorted rows, among which the design's have the `places`. Everything
+    that the methods take or return has the design's own order. X is the design, with the
+    intercept's column.
     """
 
     def __init__(
         self,
         design: Design,
-        order: Ints,
+        places: Ints,
         pattern: SparsityPattern,
         loadings: Floats,
         weights: Floats,
     ) -> None:
         self._design = design
-        self._to_design_order = np.argsort(order)
+        self._places = places
         self._loadings = loadings
         self._factor = PrecisionFactor(pattern, loadings, weights)
-        self._matrix = pattern.matrix(loadings)[self._to_design_order]
-        self.weights = weights.take(self._to_design_order)
+        self._matrix = pattern.take(places).matrix(loadings.take(places, axis=1))
+        self.weights = weights.take(places)
         self._weighted = self._times_weights(self._matrix)
         products = self._times_design(self._weighted)
         #: A⁻¹B'WX: the effects that would be predicted if each column of X were the response.
         self._predicted_effects = np.array([self._factor.solve(column) for column in products.T]).T
-        gram = design.gram(np.arange(len(order)), self.weights)
+        gram = design.gram(np.arange(len(places)), self.weights)
         #: X'V⁻¹X, the coefficients' information if the variances were known.
         self.information: Floats = gram - self._predicted_effects.T @ products
 
     def _times_weights(self, matrix: sparse.csr_array) -> sparse.csr_array:
-        return sparse.csr_array(sparse.diags_array(self.weights) @ matrix)
+        values = matrix.data * np.repeat(self.weights, np.diff(matrix.indptr))
+        return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
     def _times_design(self, matrix: sparse.csr_array) -> Floats:
         """M'X, for a sparse M."""
@@ -78,9 +79,8 @@ class LinearisedModel:
 
     def effect_variances(self) -> Floats:
         """Each row's b'A⁻¹b: the variance of its effects' sum, given the coefficients."""
-        slots = self._factor.pattern.slots
-        products = row_block_products(slots, self._loadings, self._factor.inverse())
-        return np.asarray(np.vecdot(products, self._loadings).take(self._to_design_order))
+        _, variances = self._factor.pattern.covariances(self._loadings, self._factor.inverse())
+        return variances.take(self._places)
 
     def explained_by_effects(self, residuals: Floats) -> float:
         """r'BA⁻¹B'r: how far fitting the effects lowers the sum of r² / W."""

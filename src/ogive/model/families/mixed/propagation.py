@@ -24,9 +24,8 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
-from ogive.model.families.mixed.integration import EffectIntegrator, Integral
+from ogive.model.families.mixed.integration import EffectIntegrator, Integral, Quadrature
 from ogive.model.families.mixed.precision import PrecisionFactor, SparsityPattern
-from ogive.numerics.kernels.sparse_cholesky import row_block_products
 
 _MOST_SWEEPS: Final = 200
 _REMEMBERED_SWEEPS: Final = 6
@@ -64,10 +63,11 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, keys: Floats) -> "Cells":
-        """Group the rows of a matrix into cells, within which they are equal."""
-        order = np.lexsort(keys.T[::-1])
-        changes = np.flatnonzero(np.diff(keys[order], axis=0).any(axis=1))
-        return cls(order, np.concatenate([[0], changes + 1, [len(keys)]]))
+        """Group the rows into cells, within which all `keys`, of shape (keys, rows), are equal."""
+        keys = keys[np.ptp(keys, axis=1) > 0]
+        order = np.lexsort(keys[::-1])
+        changes = np.flatnonzero(np.diff(keys.take(order, axis=1)).any(axis=0))
+        return cls(order, np.concatenate([[0], changes + 1, [len(order)]]))
 
 
 class CorrectedPropagation:
@@ -80,25 +80,25 @@ class CorrectedPropagation:
     have no variance.
 
     `codes` has each grouping's group for each row, and `columns` what its effects multiply, with
-    shape (rows, effects of one group). The rows are sorted by the first grouping.
+    shape (effects of one group, rows). The rows are sorted by the first grouping.
     """
 
     def __init__(
         self, integrator: EffectIntegrator, codes: list[Ints], columns: list[Floats]
     ) -> None:
-        cells = Cells.of(np.column_stack([*codes, *columns]))
+        cells = Cells.of(np.vstack([*codes, *columns]))
         self._integrator = integrator
         #: The uncorrected propagation over all the effects.
-        self.whole = Propagation(integrator, cells, codes, [block.shape[1] for block in columns])
+        self.whole = Propagation(integrator, cells)
         self._first_by_quadrature = EffectIntegrator(
             SparsityPattern(codes[:1], [1]), integrator.outcomes
         )
-        self._first_by_propagation = Propagation(self._first_by_quadrature, cells, codes[:1], [1])
+        self._first_by_propagation = Propagation(self._first_by_quadrature, cells)
         # Propagation over the first effect is exact if each of its groups is a single cell.
         self._needs_correction = len(cells.starts) - 1 > self._first_by_quadrature.pattern.size
 
     def __call__(self, predictors: Floats, loadings: Floats) -> Integral:
-        """The integral, for fixed predictors (rows,) and loadings (rows, effects of a row)."""
+        """The integral, for fixed predictors (rows,) and loadings (effects of a row, rows)."""
         propagated = self.whole(predictors, loadings)
         if not (self._needs_correction and np.isfinite(propagated.loss)):
             return propagated
@@ -110,49 +110,42 @@ class CorrectedPropagation:
         pattern = self._integrator.pattern
         mode = self._integrator.mode(predictors, loadings)
         effects = (mode.effects + mode.step).take(pattern.effects)
-        first_loadings = np.ascontiguousarray(loadings[:, :1])
-        other_loadings = np.column_stack([np.zeros(len(loadings)), loadings[:, 1:]])
-        shifted = predictors + np.vecdot(other_loadings, effects)
+        first_loadings = loadings[:1]
+        other_loadings = np.vstack([np.zeros_like(predictors), loadings[1:]])
+        shifted = predictors + pattern.product(other_loadings, mode.effects + mode.step)
         exact = self._first_by_quadrature.exactly(shifted, first_loadings)
         approximate = self._first_by_propagation(shifted, first_loadings)
         if not np.isfinite(exact.loss + approximate.loss):
             return Integral(np.inf, np.zeros_like(predictors), np.zeros_like(loadings))
 
         by_shifted = exact.by_predictor - approximate.by_predictor
-        by_loading = by_shifted[:, None] * effects
-        by_loading[:, :1] = exact.by_loading - approximate.by_loading
+        by_loading = by_shifted * effects
+        by_loading[:1] = exact.by_loading - approximate.by_loading
         # The offsets follow the mode, whose derivatives come from its own equation u + B'r = 0,
         # where r is `mode.first`.
-        adjoint = mode.factor.solve(by_shifted @ pattern.matrix(other_loadings)).take(
-            pattern.effects
-        )
-        through_mode = -mode.second * np.vecdot(loadings, adjoint)
-        by_loading += through_mode[:, None] * effects - mode.first[:, None] * adjoint
+        adjoint = mode.factor.solve(pattern.sums(other_loadings, by_shifted))
+        through_mode = -mode.second * pattern.product(loadings, adjoint)
+        by_loading += through_mode * effects - mode.first * adjoint.take(pattern.effects)
         return Integral(exact.loss - approximate.loss, by_shifted + through_mode, by_loading)
 
 
 class Propagation:
-    """Expectation propagation for the rows of `integrator`, starting from the last call's sites.
+    """Expectation propagation for the rows of `integrator`, starting from the last call's sites."""
 
-    `codes` has each grouping's group for each row, and `widths` its effects for one group.
-    """
-
-    def __init__(
-        self, integrator: EffectIntegrator, cells: Cells, codes: list[Ints], widths: list[int]
-    ) -> None:
+    def __init__(self, integrator: EffectIntegrator, cells: Cells) -> None:
         self._integrator = integrator
         self._order = cells.order
         self._starts = cells.starts
         self._cell_of_row = np.repeat(np.arange(len(cells.starts) - 1), np.diff(cells.starts))
         self._first_rows = cells.order[cells.starts[:-1]]
-        self._pattern = SparsityPattern([groups[self._first_rows] for groups in codes], widths)
+        self._pattern = integrator.pattern.take(self._first_rows)
         self._outcomes = integrator.outcomes.take(self._order)
         # Under a log-concave likelihood, only rounding could give a site a negative precision.
         self._least_precision = 0.0 if integrator.outcomes.link.is_log_concave else -np.inf
         self._sites: Floats | None = None
 
     def __call__(self, predictors: Floats, loadings: Floats) -> Integral:
-        """The integral, for fixed predictors (rows,) and loadings (rows, effects of a row).
+        """The integral, for fixed predictors (rows,) and loadings (effects of a row, rows).
 
         The approximation is stationary in the sites, so its derivatives hold them fixed.
         """
@@ -161,7 +154,7 @@ class Propagation:
         if (sweep := self._converged(predictors, loadings)) is None:
             return Integral(np.inf, by_predictor, by_loading)
         by_predictor[self._order] = sweep.by_row
-        by_loading[self._first_rows] = sweep.by_loading  # a cell's rows have the same columns
+        by_loading[:, self._first_rows] = sweep.by_loading  # a cell's rows have the same columns
         return Integral(sweep.loss, by_predictor, by_loading)
 
     def posterior(self, predictors: Floats, loadings: Floats) -> Posterior:
@@ -197,7 +190,7 @@ class Propagation:
         whose changes cancel best.
         """
         predictors = predictors[self._order]
-        loadings = loadings[self._first_rows]
+        loadings = loadings.take(self._first_rows, axis=1)
         recent: deque[_Sweep] = deque(maxlen=_REMEMBERED_SWEEPS)
         for _ in range(_MOST_SWEEPS):
             with np.errstate(all="ignore"):
@@ -220,13 +213,13 @@ class Propagation:
         """All sites updated at once, from the same posterior. None if anything overflows."""
         pattern = self._pattern
         precisions, shifts = sites
-        matrix = pattern.matrix(loadings)
         factor = PrecisionFactor(pattern, loadings, precisions)
-        effects = factor.solve(shifts @ matrix)
+        effects = factor.solve(pattern.sums(loadings, shifts))
+        if not np.isfinite(effects.sum() + factor.pivots.sum()):
+            return None
         covariances = factor.inverse()
-        with_effects = row_block_products(pattern.slots, loadings, covariances)  # cov(s, u)
-        means = matrix @ effects
-        variances = np.vecdot(with_effects, loadings)
+        means = pattern.product(loadings, effects)
+        with_effects, variances = pattern.covariances(loadings, covariances)
 
         # Take each cell's own site out of the posterior of its s, which leaves the cavity.
         cavity_share = 1 - precisions * variances  # the cavity's share of the precision of s
@@ -238,13 +231,14 @@ class Propagation:
             return None
 
         cells = self._cell_of_row
-        loss, by_row, by_deviation = self._outcomes.integral(
+        loss, by_row, by_deviation = Quadrature(
+            self._outcomes,
             predictors + cavity_means[cells],
             deviations[cells],
             self._starts,
             modes,
             1 / cavity_share,
-        )
+        ).integral()
         # The log-integral's first two derivatives by the cavity's mean give the new site.
         first = -self._cell_sums(by_row)
         minus_second = np.maximum(
@@ -258,10 +252,10 @@ class Propagation:
         exponents = shifts * (2 * cavity_means + cavity_variances * shifts)
         exponents -= precisions * cavity_means**2
         loss += (exponents / precision_ratios - np.log(precision_ratios)).sum() / 2
-        loss += np.log(factor.pivots).sum() - shifts @ means / 2
+        loss += (factor.log_determinant() - shifts @ means) / 2
 
-        by_loading = precisions[:, None] * with_effects
-        by_loading -= (shifts - precisions * means)[:, None] * effects.take(pattern.effects)
+        by_loading = precisions * with_effects
+        by_loading -= (shifts - precisions * means) * effects.take(pattern.effects)
         in_precision, in_shift = updated - sites
         in_moments = in_precision * variances, (in_shift - means * in_precision) * variances**0.5
         # A cell of very many trials outweighs its cavity, which leaves its site fewer digits.
