@@ -32,9 +32,7 @@ from ogive.numerics.optimize.objective import Objective, Point, Preconditioner, 
 _TOL: Final = 1e-10  # of the constrained fit, in log-likelihood
 _SETTLED_STEP: Final = 1e-5  # in standard errors: a step so short that Fisher scoring stops
 _SMALL_SHARE: Final = 0.05  # a bias under this share of the estimate needs no second step
-#: The step of the finite differences, in standard errors. An ordinal model's thresholds cannot
-#: cross within it.
-_DIFFERENCE_STEP: Final = 0.2
+_DIFFERENCE_STEP: Final = 0.2  # of the finite differences, in standard errors
 
 
 class Bias(NamedTuple):
@@ -67,10 +65,9 @@ def first_order_bias(estimate: Estimate) -> Floats:
     if likelihood.is_nominal:
         skewness = likelihood.reduce(lambda block: block.bias_adjustment(x, covariance))
         return np.asarray(-covariance @ skewness / 2)
-    bias_gradient = -_third_derivatives(estimate) / 2
-    if likelihood.data.family.rows_are_independent:
-        bias_gradient += likelihood.reduce(partial(_hessians_times_gradients, x, covariance))
-    return np.asarray(covariance @ bias_gradient)
+    if not likelihood.data.family.rows_are_independent:
+        return np.asarray(-covariance @ _third_derivatives(estimate) / 2)
+    return np.asarray(covariance @ likelihood.reduce(partial(_bias_sums, x, covariance)))
 
 
 def _third_derivatives(estimate: Estimate) -> Floats:
@@ -83,13 +80,15 @@ def _third_derivatives(estimate: Estimate) -> Floats:
     return total / _DIFFERENCE_STEP**2
 
 
-def _hessians_times_gradients(x: Floats, covariance: Floats, block: Likelihood) -> Floats:
-    """Σ H V g over one block's rows, with V the `covariance`."""
-    rows = block.data.in_memory
-    hessians = rows.family.row_hessians(rows.linear_predictors(block.coefficients(x)), rows.labels)
-    steps = np.matvec(block.predictor_covariances(covariance), block.loss_derivatives(x))
-    by_coefficient = rows.design.sums(rows.weighted(np.matvec(hessians, steps)))
-    return np.asarray(block.layout.restrict(by_coefficient.ravel()))
+def _bias_sums(x: Floats, covariance: Floats, block: Likelihood) -> Floats:
+    """Σ H V g - L‴[V] / 2 over one block's independent rows, with V the `covariance`."""
+    predictors = block.predictors
+    coef = block.coefficients(x)
+    covariances = predictors.covariances(covariance)
+    hessians = predictors.family.row_hessians(predictors.values(coef), predictors.labels)
+    by_row = np.matvec(hessians, np.matvec(covariances, predictors.loss_derivatives(coef)))
+    by_row -= predictors.third_derivatives(coef, covariances) / 2
+    return predictors.sums(predictors.block.weighted(by_row))
 
 
 def without_bias(estimate: Estimate, bias: Floats) -> Estimate:

@@ -30,7 +30,6 @@ from ogive.model.families.links import LOGIT, Link
 from ogive.model.families.mixed.glmm import MarginalLikelihood
 from ogive.model.model import Model
 from ogive.model.scenarios import Scenario
-from ogive.numerics.kernels.vectors import apply_by_chunks
 
 #: The largest cosine between an estimable function's gradient and an unidentified direction.
 _MOST_COSINE: Final = 1e-6
@@ -180,20 +179,10 @@ def weighted_risks(scenario: Scenario, weights: Floats) -> WeightedRisks:
     if scenario.offset is not None:
         predictors = predictors + scenario.offset[:, None]
     predictors = sum(model.terms.random_parts(scenario.inputs), predictors)
-    classes = family.reported_classes
-    by_row = family.probabilities(predictors).T[classes] * weights
-    jacobian = np.empty((len(classes), *model.layers[0].shape))
-    gradient = np.empty_like(predictors)
-    for j, k in enumerate(classes):
-
-        def fill(predictors: Floats, risks: Floats, out: Floats, k: int = k) -> None:
-            np.multiply(risks, _log_gradient(family, predictors, k), out=out)
-
-        apply_by_chunks(fill, predictors, by_row[j, :, None], gradient)
-        jacobian[j] = design.sums(gradient)
-    no_entries = np.empty((len(classes), 0))
-    total = RiskTotal(by_row.sum(axis=1), np.zeros(len(classes)), jacobian, no_entries)
-    return WeightedRisks(total, by_row)
+    risks, jacobian = family.risks_and_jacobian(design, predictors, weights)
+    no_entries = np.empty((len(risks), 0))
+    total = RiskTotal(risks.sum(axis=1), np.zeros(len(risks)), jacobian, no_entries)
+    return WeightedRisks(total, risks)
 
 
 class RiskSums(NamedTuple):

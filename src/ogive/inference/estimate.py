@@ -11,7 +11,6 @@ binary or the multinomial one. A row has an *extreme value* if it is 1,000 or mo
 columns' typical sizes.
 """
 
-import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -33,11 +32,11 @@ from ogive.inference.likelihood import (
     prior_precision,
     without_extreme_rows,
 )
+from ogive.inference.row_predictors import RowPredictors
 from ogive.inference.separation import Separation, find_separation, is_certified_finite
 from ogive.inference.small_logit import is_small_logit, regular_maximum
 from ogive.inference.working_coordinates import Basis, find_basis
 from ogive.model.families.nominal import as_nominal
-from ogive.numerics.matrices.design import Design
 from ogive.numerics.optimize.gradient_methods import lbfgs
 from ogive.numerics.optimize.newton import newton
 from ogive.numerics.optimize.objective import DEFAULT_TOL, Point, minimize
@@ -153,20 +152,18 @@ class Estimate:
         `units` gives each row's unit. The sums have the shape (units, p), and are the units' scores
         but for their sign.
         """
-        likelihood = self.likelihood
-        data = likelihood.data.in_memory
-        derivatives = data.weighted(likelihood.loss_derivatives(self.parameters))
+        predictors = self.likelihood.predictors
+        coef = self.likelihood.coefficients(self.parameters)
+        derivatives = predictors.block.weighted(predictors.loss_derivatives(coef))
         is_occupied = np.bincount(units) > 0
         n_units = len(is_occupied)
-        step = max(_MOST_SCORE_CELLS // math.prod(data.shape), 1)
-        for first, design, rows in _batches_of_units(data.design, units, step):
+        step = max(_MOST_SCORE_CELLS // self.likelihood.size, 1)
+        for first, batch, rows in _batches_of_units(predictors, units, step):
             count = min(step, n_units - first)
             groups = (units[rows] - first).astype(np.intp)
-            by_predictor = [
-                design.group_sums(groups, count, column.copy()) for column in derivatives[rows].T
-            ]
+            scores = batch.group_sums(groups, count, derivatives[rows])
             occupied = np.flatnonzero(is_occupied[first : first + count])
-            yield first + occupied, likelihood.layout.restrict(np.hstack(by_predictor)[occupied])
+            yield first + occupied, scores[occupied]
 
     def rests_on_separation(self, combinations: Combinations) -> Mask:
         """Which combinations owe over 1% of their variance to the likelihood's flat directions.
@@ -312,19 +309,19 @@ class Estimate:
 
 
 def _batches_of_units(
-    design: Design, units: Ints, size: int
-) -> Iterator[tuple[int, Design, Ints | slice]]:
+    predictors: RowPredictors, units: Ints, size: int
+) -> Iterator[tuple[int, RowPredictors, Ints | slice]]:
     """For each `size` consecutive units that have any rows: the first's number, and their rows.
 
-    The rows are given both as a design, and as indices into the whole one.
+    The rows are given both by their predictors, and by their indices.
     """
     if units.max() < size:
-        yield 0, design, slice(None)
+        yield 0, predictors, slice(None)
         return
     batches = units // size
     order = np.argsort(batches, kind="stable")
     for rows in np.split(order, 1 + np.flatnonzero(np.diff(batches[order]))):
-        yield size * int(batches[rows[0]]), design.take(rows), rows
+        yield size * int(batches[rows[0]]), predictors.take(rows), rows
 
 
 def _has_extreme_values(data: Data) -> bool:

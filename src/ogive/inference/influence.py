@@ -47,13 +47,14 @@ def deletion_residuals(
     The residuals, of shape (rows, linear predictors); the leverages tr(H), of shape (rows,); and
     the covariances of each row's linear predictors.
     """
-    data = likelihood.data.in_memory
-    identity = np.eye(likelihood.data.shape[0])
-    predictor_covariances = likelihood.predictor_covariances(covariance)
-    working_weights = data.family.expected_row_hessians(
-        data.linear_predictors(likelihood.coefficients(x)), data.labels
+    predictors = likelihood.predictors
+    coef = likelihood.coefficients(x)
+    identity = np.eye(predictors.count)
+    predictor_covariances = predictors.covariances(covariance)
+    working_weights = predictors.family.expected_row_hessians(
+        predictors.values(coef), predictors.labels
     )
-    residuals = likelihood.loss_derivatives(x)
+    residuals = predictors.loss_derivatives(coef)
     hats = np.reshape(weights, (-1, 1, 1)) * working_weights @ predictor_covariances
     # A row that a coefficient has to itself has a leverage of 1.
     deleted = np.linalg.solve(identity * (1 + 1e-14) - hats, residuals[..., None])[..., 0]
@@ -259,7 +260,7 @@ def _row_meat(
     if trials := _trials_of(data):
         unit_weights = trials.pooled(data.row_weights) / trials.repeats
     if bread is None:
-        residuals = rows.loss_derivatives(x)
+        residuals = rows.predictors.loss_derivatives(rows.coefficients(x))
     else:
         residuals, leverages, _ = deletion_residuals(rows, x, bread, unit_weights)
         if trials:  # a row of counts with a coefficient to itself has only rounding left
@@ -268,9 +269,4 @@ def _row_meat(
         pooled = trials.pooled(data.weighted(residuals[:, 0]))
         residuals = (pooled / unit_weights / trials.repeats)[:, None]
     # A row of weight w stands for w / u observations of weight u, each of which adds u² r² xx'.
-    weights = data.row_weights * unit_weights
-    n_linear_predictors = data.shape[0]
-    meat = data.design.grams(
-        lambda j, k: weights * residuals[:, j] * residuals[:, k], n_linear_predictors
-    )
-    return rows.layout.restrict_matrix(meat)
+    return rows.predictors.outer_products(data.row_weights * unit_weights, residuals)

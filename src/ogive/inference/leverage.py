@@ -28,8 +28,8 @@ from ogive._util.arrays import Floats, Ints
 from ogive.inference.covariance import Combinations
 from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood
+from ogive.inference.row_predictors import RowPredictors
 from ogive.inference.sampling_units import SamplingUnits
-from ogive.numerics.matrices.design import Design
 from ogive.solve.objectives.data import Block
 
 #: With this many units of equal leverage, normal intervals from the plain sandwich cover well.
@@ -302,61 +302,62 @@ def _candidates(
     typical_weight: float,
     rows: Likelihood,
 ) -> tuple[list[_Unit], float]:
-    """A block's units whose total leverage is large, and Σ leverage × weight over all its units."""
+    """A block's units whose leverage may be large, and Σ leverage × weight over all its units."""
     block = rows.data.in_memory
     units, observation_weights = units_of(block)
-    design, working_weights = block.family.row_information(block, coef)
-    working_weights = working_weights * block.row_weights[:, None, None]
     covariance = covariance_root @ covariance_root.T
-    of_design = Likelihood(block.with_design(design), rows.fit_intercept, rows.layout)
-    row_leverages = np.einsum(
-        "ijk,ijk->i", working_weights, of_design.predictor_covariances(covariance)
-    )
-    traces = units.totals(row_leverages)
-    weighted_traces = units.totals(row_leverages * observation_weights)
-    # The threshold is halved, since the mean weight is known only after all blocks.
-    sizes = np.maximum(traces, weighted_traces / typical_weight)
+    row_traces, row_norms = map(block.weighted, rows.predictors.leverages(coef, covariance))
+    traces = units.totals(row_traces)
+    weighted_traces = units.totals(row_traces * observation_weights)
+    unit_weights = np.divide(weighted_traces, traces, np.ones(len(traces)), where=traces > 0)
+    # A unit's largest share is at most the sum of its rows' norms. The threshold is halved, since
+    # the mean weight is known only after all blocks.
+    sizes = units.totals(row_norms) * np.maximum(unit_weights / typical_weight, 1.0)
     chosen = np.flatnonzero(sizes > 0.5 / MANY_UNITS)
     chosen = chosen[np.argsort(-sizes[chosen], kind="stable")]
-    ranks = np.minimum(np.bincount(units.codes)[chosen] * len(coef), rows.size)
+    weighted_trace = float(weighted_traces @ units.copies)
+    if not len(chosen):
+        return [], weighted_trace
+    n_predictors = rows.predictors.count
+    ranks = np.minimum(np.bincount(units.codes)[chosen] * n_predictors, rows.size)
     chosen = np.sort(chosen[ranks.cumsum() * rows.size <= _MOST_CELLS])
-    working_weights *= units.share_of_a_copy[units.codes, None, None]
-    whitened = partial(_whitened_rows, design, working_weights, rows, covariance_root)
+    predictors, working_weights = rows.predictors.information(coef)
+    copy_weights = block.row_weights * units.share_of_a_copy[units.codes]
+    working_weights = working_weights * copy_weights[:, None, None]
+    whitened = partial(_whitened_rows, predictors, working_weights, covariance_root)
     candidates = [
-        _Unit(code, units.copies[code], weighted_traces[code] / traces[code], shares, axes)
-        for code, shares, axes in _decompositions(units.codes, chosen, whitened, coef.size)
+        _Unit(code, units.copies[code], unit_weights[code], shares, axes)
+        for code, shares, axes in _decompositions(units.codes, chosen, whitened, rows.size)
     ]
-    return sorted(candidates, key=lambda unit: unit.code), float(weighted_traces @ units.copies)
+    return sorted(candidates, key=lambda unit: unit.code), weighted_trace
 
 
 def _whitened_rows(
-    design: Design,
+    predictors: RowPredictors,
     working_weights: Floats,
-    likelihood: Likelihood,
     covariance_root: Floats,
     rows: Ints,
 ) -> Floats:
     """Z of shape (rows × linear predictors, parameters), such that Z'Z is these rows' part of H."""
     eigenvalues, eigenvectors = np.linalg.eigh(working_weights[rows])
     roots = (eigenvectors * np.sqrt(eigenvalues.clip(0))[:, None, :]).mT
-    products = roots[..., None] * design.block(rows)[:, None, None, :]
-    flat = products.reshape(len(rows) * roots.shape[1], -1)
-    return np.asarray(likelihood.layout.restrict(flat) @ covariance_root)
+    products = roots @ predictors.jacobians(rows)
+    return np.asarray(products.reshape(-1, len(covariance_root)) @ covariance_root)
 
 
 def _decompositions(
-    codes: Ints, chosen: Ints, whitened: Callable[[Ints], Floats], row_cells: int
+    codes: Ints, chosen: Ints, whitened: Callable[[Ints], Floats], n_parameters: int
 ) -> Iterator[tuple[int, Floats, Floats]]:
     """Yield each chosen unit's code, its eigenvalues in rising order, and its eigenvectors as rows.
 
-    `codes` gives each row's unit, `whitened` some rows' Z, and `row_cells` the size of the
-    coefficients' matrix, which sets how many rows are taken at a time.
+    `codes` gives each row's unit, and `whitened` some rows' Z. `n_parameters` sets how many rows
+    are taken at a time.
     """
     members = np.flatnonzero(np.isin(codes, chosen))
     members = members[np.argsort(codes[members], kind="stable")]
     starts = np.searchsorted(codes[members], chosen)
     sizes = np.diff(starts, append=len(members))
-    step = max(1, _CHUNK_CELLS // (8 * row_cells))
+    step = max(1, _CHUNK_CELLS // (8 * n_parameters))
     # Units of one size are decomposed together, since a call for each would take far longer.
     for size in np.unique(sizes).tolist():
         same_size = np.flatnonzero(sizes == size)

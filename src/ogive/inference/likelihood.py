@@ -15,8 +15,7 @@ sizes.
 """
 
 from collections.abc import Callable
-from functools import partial
-from itertools import combinations_with_replacement
+from functools import cached_property, partial
 from typing import Any, Final
 
 import numpy as np
@@ -25,7 +24,7 @@ from scipy.linalg import lapack
 
 from ogive._util import progress
 from ogive._util.arrays import Floats, Mask
-from ogive._util.limits import require_memory
+from ogive.inference.row_predictors import RowPredictors, row_predictors
 from ogive.model.families.nominal import Nominal
 from ogive.model.families.parameters import ParameterLayout
 from ogive.numerics.chunks import Combine, summed
@@ -168,13 +167,10 @@ class Likelihood(Objective):
         upper = Cholesky(gram).upper
         return stacked_triangle(self.layout.restrict(triangle), upper)
 
-    def loss_derivatives(self, x: Floats) -> Floats:
-        """The derivatives of each row's unweighted loss by its linear predictors.
-
-        The shape is (rows, linear predictors). Under a logit they are p - y.
-        """
-        data = self.data.in_memory
-        return data.family.block_loss_derivatives(data, self.coefficients(x))
+    @cached_property
+    def predictors(self) -> RowPredictors:
+        """The linear predictors of the rows, which must be in memory."""
+        return row_predictors(self.data.in_memory, self.layout)
 
     def log_determinant_gradient(self, x: Floats, covariance: Floats) -> Floats:
         """The gradient of log det I(x), given the inverse information as `covariance`."""
@@ -188,27 +184,12 @@ class Likelihood(Objective):
         self, derivatives: Callable[[Floats, Floats], Floats], x: Floats, covariance: Floats
     ) -> Floats:
         """X'W d, where `derivatives` gives each row's d from η and the covariance of η."""
-        data = self.data.in_memory
-        by_row = derivatives(
-            data.linear_predictors(self.coefficients(x)), self.predictor_covariances(covariance)
-        )
-        return np.asarray(self.layout.restrict(data.design.sums(data.weighted(by_row)).ravel()))
-
-    def predictor_covariances(self, covariance: Floats) -> Floats:
-        """The covariance of each row's linear predictors, given that of the parameters.
-
-        For one linear predictor it is z'Vz, with z the row of the design. The shape is (rows,
-        linear predictors, linear predictors).
-        """
-        blocks = self.layout.expand_matrix(covariance)
-        n_linear_predictors = self.data.shape[0]
-        require_memory(24 * self.data.n_rows * n_linear_predictors**2, "The rows' leverages")
-        covariances = np.zeros((self.data.n_rows, n_linear_predictors, n_linear_predictors))
-        for j, k in combinations_with_replacement(range(n_linear_predictors), 2):
-            if (block := blocks[j, :, k]).any():
-                forms = self.data.in_memory.design.quadratic_forms((block + block.T) / 2)
-                covariances[:, j, k] = covariances[:, k, j] = forms
-        return covariances
+        coef = self.coefficients(x)
+        gradient = np.zeros(self.size)
+        for predictors in self.predictors.in_chunks():
+            by_row = derivatives(predictors.values(coef), predictors.covariances(covariance))
+            gradient += predictors.sums(predictors.block.weighted(by_row))
+        return gradient
 
 
 def _expected_hessian(coef: Floats, block: Block) -> Floats:

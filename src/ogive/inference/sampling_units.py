@@ -5,6 +5,7 @@ unit. Robust variances of sums and means come from how the units' totals vary.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -61,7 +62,7 @@ class SamplingUnits:
         """Each unit's sum of its rows' `values`, which come weighted, over its number of copies."""
         return np.asarray(np.bincount(self.codes, values, len(self)) * self.share_of_a_copy)
 
-    @property
+    @cached_property
     def share_of_a_copy(self) -> Floats:
         """One over each unit's copies, or 0 for a unit that a fit leaves out by a weight of 0."""
         return np.divide(1.0, self.copies, out=np.zeros(len(self)), where=self.copies > 0)
@@ -104,7 +105,7 @@ class SamplingUnits:
         `weights` is w, and each of `weighted` is some w y. The result adds up over blocks of rows.
         As in the jackknife, a cluster's totals are divided by 1 less its share of the weight.
         """
-        totals = np.column_stack([self.totals(column) for column in (weights, *weighted)])
+        totals = np.array([self.totals(column) for column in (weights, *weighted)]).T
         if self.are_clusters and (count := np.count_nonzero(totals[:, 0])) > 1:
             totals /= 1 - totals[:, :1] / totals[:, 0].sum()
             totals *= (1 - 1 / count) ** (0.5 if self.strata is None else 1.0)

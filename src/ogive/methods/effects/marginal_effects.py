@@ -7,7 +7,9 @@ reference. Standard errors come from the delta method.
 
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
-from typing import NamedTuple
+from itertools import chain, groupby
+from operator import attrgetter
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -20,8 +22,14 @@ from ogive.methods.preparation.observations import Observations
 from ogive.model.scenarios import Scenario
 from ogive.model.terms.inputs import Inputs
 from ogive.numerics.chunks import summed
+from ogive.numerics.kernels.threads import each
 from ogive.numerics.matrices.design import spread_over
 from ogive.tables.summaries import NumberSummary
+
+# Each column gets a thread if the rows have so many risks. Fewer would leave the threads waiting
+# for Python. More would take much memory, and their passes use all threads anyway.
+_FEWEST_RISKS_ON_THREADS: Final = 50_000
+_MOST_RISKS_ON_THREADS: Final = 2_000_000
 
 
 class _Comparison(NamedTuple):
@@ -129,15 +137,21 @@ def _summed_changes(
     rows = population.scenario(chunk)
     all_weights = population.weights(chunk)
     units = population.units(chunk)
-    sums = []
-    previous_column = None
-    for comparison in comparisons:
+
+    def of_column(of_one_column: list[_Comparison]) -> list[RiskSums]:
         # A missing value or a special code (such as 999 for "unknown") has no quantity to change.
-        weights = np.where(rows.inputs.missing.get(comparison.column, False), 0.0, all_weights)
-        before, after, size = comparison.scenarios(rows)
-        per_unit = np.nan_to_num(weights / size, copy=False)
-        if comparison.column != previous_column:  # a column's levels share their reference
-            previous_column = comparison.column
-            start = weighted_risks(before, per_unit)
-        sums.append(RiskSums.of([weighted_risks(after, per_unit).minus(start)], weights, units))
-    return tuple(sums)
+        is_missing = rows.inputs.missing.get(of_one_column[0].column, False)
+        weights = np.where(is_missing, 0.0, all_weights)
+        start = None
+        sums = []
+        for comparison in of_one_column:
+            before, after, size = comparison.scenarios(rows)
+            per_unit = np.nan_to_num(weights / size, copy=False)
+            start = start or weighted_risks(before, per_unit)  # the levels share their reference
+            sums.append(RiskSums.of([weighted_risks(after, per_unit).minus(start)], weights, units))
+        return sums
+
+    by_column = [list(group) for _, group in groupby(comparisons, attrgetter("column"))]
+    n_risks = rows.n_rows * population.model.family.n_classes
+    is_parallel = _FEWEST_RISKS_ON_THREADS <= n_risks <= _MOST_RISKS_ON_THREADS
+    return tuple(chain.from_iterable(each(of_column, by_column, is_parallel)))

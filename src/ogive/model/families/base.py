@@ -150,6 +150,21 @@ class Family(ABC):
         """Each row's probability of each class, of shape (rows, classes)."""
         return np.exp(self.log_probabilities(eta))
 
+    def risks_and_jacobian(
+        self, design: Design, eta: Floats, weights: Floats
+    ) -> tuple[Floats, Floats]:
+        """Each row's weight times its probability of each of the `reported_classes`.
+
+        They have the shape (classes, rows). The Jacobian of their sums over the rows, by the
+        coefficients of `design`, has the shape (classes, K, design columns).
+        """
+        risks = self.probabilities(eta).T[self.reported_classes] * weights
+        jacobian = [
+            -design.sums(risk[:, None] * self.loss_derivatives(eta, np.full(len(eta), label)))
+            for label, risk in zip(self.reported_classes, risks, strict=True)
+        ]
+        return risks, np.array(jacobian)
+
     def predicted_classes(self, eta: Floats, threshold: float) -> Ints:
         """Each row's likeliest class. A binary family compares the risk with `threshold`."""
         return np.asarray(self.log_probabilities(eta).argmax(axis=1))

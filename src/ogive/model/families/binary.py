@@ -13,7 +13,7 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive.model.families.base import BlockLike
-from ogive.model.families.links import LogLoss, power_of_e
+from ogive.model.families.links import LOGIT, LogLoss, power_of_e
 from ogive.model.families.nominal import Nominal
 from ogive.model.families.parameters import ParameterGroup
 from ogive.numerics.kernels.sampling import draw
@@ -73,6 +73,19 @@ class Binary(Nominal):
 
         apply_by_chunks(fill, eta[:, 0], out)
         return out
+
+    def risks_and_jacobian(
+        self, design: Design, eta: Floats, weights: Floats
+    ) -> tuple[Floats, Floats]:
+        risks, rates = np.empty((2, len(eta)))
+
+        def fill(eta: Floats, weights: Floats, risks: Floats, rates: Floats) -> None:
+            cdf, density = self.link.cdf_and_density(eta)
+            np.multiply(weights, cdf, out=risks)
+            np.multiply(weights, density, out=rates)
+
+        apply_by_chunks(fill, eta[:, 0], weights, risks, rates)
+        return risks[None], design.sums(rates)[None]
 
     def loss(self, eta: Floats, labels: Ints, weights: Floats | None) -> float:
         if not self.link.is_symmetric:
@@ -223,9 +236,7 @@ def _loss_and_gradient(block: BlockLike, losses: LogLoss) -> tuple[float, Floats
 def _fill_residuals(log_odds: Floats, is_event: Mask, out: Floats) -> None:
     """Write p - y in `out`. That is the other class's probability, with a sign."""
     signs = 1.0 - 2.0 * is_event
-    log_odds_against = signs * log_odds
-    numerators = signs * power_of_e(np.minimum(log_odds_against, 0.0))
-    np.divide(numerators, 1 + power_of_e(-np.abs(log_odds)), out=out)
+    np.multiply(signs, LOGIT.cdf_and_density(signs * log_odds)[0], out=out)
 
 
 def _fill_probabilities(log_odds: Floats, out: Floats) -> None:

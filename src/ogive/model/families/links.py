@@ -136,6 +136,10 @@ class Link(ABC):
         """F'(η), the derivative of the probability by the linear predictor."""
         return np.exp(self.log_density(eta))
 
+    def cdf_and_density(self, eta: Floats) -> tuple[Floats, Floats]:
+        """F(η) and F'(η)."""
+        return self.cdf(eta), self.density(eta)
+
     def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
         """log F(η) and log(1 - F(η))."""
         return self.log_cdf(eta), self.log_survival(eta)
@@ -243,6 +247,15 @@ class LogitLink(Link):
 
     def cdf(self, eta: Floats) -> Floats:
         return np.asarray(special.expit(eta))
+
+    def density(self, eta: Floats) -> Floats:
+        return self.information(eta)
+
+    def cdf_and_density(self, eta: Floats) -> tuple[Floats, Floats]:
+        lesser_odds = power_of_e(-np.abs(eta))
+        likelier = 1 / (1 + lesser_odds)
+        # The maximum is 1 where the event is the likelier class, and is faster than a choice.
+        return np.maximum(lesser_odds, eta > 0) * likelier, lesser_odds * likelier * likelier
 
     def event_loss(self, eta: Floats) -> LogLoss:
         return LogLoss(-self.log_cdf(eta), -self.cdf(-eta), self.information(eta))

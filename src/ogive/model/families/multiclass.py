@@ -73,6 +73,25 @@ class Softmax(Nominal):
         others[np.arange(len(eta)), shifted.argmax(axis=1)] = 0.0
         return np.asarray(shifted - np.log1p(others.sum(axis=1, keepdims=True)))
 
+    def risks_and_jacobian(
+        self, design: Design, eta: Floats, weights: Floats
+    ) -> tuple[Floats, Floats]:
+        """The derivative of p_k by another class's η_j is -p_k p_j, and all of them sum to zero."""
+        p = self.probabilities(eta)
+        risks = np.multiply(p.T, weights, order="C")
+        jacobian = np.zeros((self.n_classes, self.n_classes, design.width))
+        for k in range(1, self.n_classes):
+            jacobian[k, :k] = jacobian[:k, k] = -design.sums(risks[k, :, None] * p[:, :k])
+        jacobian[np.diag_indices(self.n_classes)] = -jacobian.sum(axis=1)
+        return risks, jacobian
+
+    def row_hessians(self, eta: Floats, labels: Ints) -> Floats:
+        p = self.probabilities(eta)
+        hessians = -p[:, :, None] * p[:, None, :]
+        classes = np.arange(self.n_classes)
+        hessians[:, classes, classes] = p * (p @ (1 - np.eye(self.n_classes)))  # 1 - p would cancel
+        return hessians
+
     def predicted_classes(self, eta: Floats, threshold: float) -> Ints:
         return np.asarray(eta.argmax(axis=1))
 

@@ -21,6 +21,7 @@ from ogive.model.families.links import Link, LogLoss, Scale
 from ogive.model.families.parameters import ParameterGroup, ParameterLayout
 from ogive.numerics.kernels.losses import threshold_loss
 from ogive.numerics.kernels.vectors import apply_by_chunks, sum_over_chunks
+from ogive.numerics.matrices.design import Design
 
 #: The distance between the two thresholds of a class that no row has.
 _EMPTY_CLASS_WIDTH: Final = 1e-9
@@ -140,6 +141,17 @@ class Cumulative(Family):
         out[:, 0] = left[0]
         out[:, 1:-1] = (wider + np.log(-np.expm1(log_ratio))).T
         out[:, -1] = right[-1]
+
+    def risks_and_jacobian(
+        self, design: Design, eta: Floats, weights: Floats
+    ) -> tuple[Floats, Floats]:
+        """A rise in η_j moves probability from class j to class j + 1, at the rate F'(-η_j)."""
+        flows = design.sums(self.link.density(-eta) * weights[:, None])
+        predictors = np.arange(self.n_linear_predictors)
+        jacobian = np.zeros((self.n_classes, *flows.shape))
+        jacobian[predictors, predictors] = -flows
+        jacobian[predictors + 1, predictors] = flows
+        return self.probabilities(eta).T * weights, jacobian
 
     def row_losses(self, eta: Floats, labels: Ints) -> IntervalLoss:
         """Each row's loss and its derivatives, before its weight."""
@@ -269,12 +281,8 @@ class Ordinal(Cumulative):
 
     def information(self, block: BlockLike, coef: Floats, layout: ParameterLayout) -> Floats:
         _, below, above, thresholds = self._derivatives(block, coef, second_order=True)
-        cross = -block.design.sums(self._in_columns(block.labels, below, above))[:, 1:]
-        if self.link.is_canonical:
-            gram = block.design.gram(np.arange(len(below)), below + above)
-        else:  # some weights may be negative
-            gram = block.design.grams(lambda _j, _k: below + above, 1)
-        return np.block([[thresholds, cross], [cross.T, gram[1:, 1:]]])
+        neighbours = self._neighbours(block.labels)
+        return threshold_and_slope_products(block.design, thresholds, neighbours, (below, above))
 
     def _derivatives(self, block: BlockLike, coef: Floats, second_order: bool) -> _Derivatives:
         """A block's loss with its first derivatives, or with those of `second_order`."""
@@ -303,7 +311,7 @@ class Ordinal(Cumulative):
             loss,
             losses.below_below + losses.below_above,
             losses.above_above + losses.below_above,
-            _tridiagonal(diagonal, by_class(losses.below_above)[1:-1]),
+            tridiagonal(diagonal, by_class(losses.below_above)[1:-1]),
         )
 
 
@@ -343,11 +351,40 @@ def _logit_derivatives(
         )
     if second_order:
         diagonal = widths.second[1:] + widths.second[:-1] + sums[:-1]
-        thresholds = _tridiagonal(diagonal, -widths.second[1:-1])
+        thresholds = tridiagonal(diagonal, -widths.second[1:-1])
     else:
         thresholds = sums[:-1] - np.diff(widths.first)
     return _Derivatives(float(sums[-1] + widths.value.sum()), below, above, thresholds)
 
 
-def _tridiagonal(diagonal: Floats, beside: Floats) -> Floats:
+def threshold_and_slope_products(
+    design: Design,
+    of_thresholds: Floats,
+    neighbours: tuple[Ints, Ints],
+    weights: tuple[Floats, Floats],
+) -> Floats:
+    """A matrix in the thresholds and then the slopes, such as the information: Σ J'WJ over rows.
+
+    J is the Jacobian of the two linear predictors of a row, and W is symmetric.
+
+    Parameters
+    ----------
+    of_thresholds
+        The thresholds' own block of the result.
+    neighbours
+        The index of each row's lower threshold, and of its upper one.
+    weights
+        The sum of the first row of each W, and of the second.
+    """
+    lower, upper = (
+        design.group_sums(indices.astype(np.intp), len(of_thresholds), factors)
+        for indices, factors in zip(neighbours, weights, strict=True)
+    )
+    cross = -(lower + upper)[:, 1:]
+    of_slopes = design.signed_gram(np.arange(design.n_rows), weights[0] + weights[1])
+    return np.block([[of_thresholds, cross], [cross.T, of_slopes[1:, 1:]]])
+
+
+def tridiagonal(diagonal: Floats, beside: Floats) -> Floats:
+    """The symmetric matrix with this diagonal, these entries `beside` it, and zeros elsewhere."""
     return np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)

@@ -6,7 +6,8 @@ is the log-odds against its observed class: its linear predictor times ``1 - 2 *
 
 The dense columns are copied once, with each row times that sign. The copy is laid out by tiles of
 rows that fit in the processor's cache, and by columns within a tile, so that loops over rows
-vectorise. Any coded columns follow the dense ones, and are read where they are.
+vectorise. Any coded columns follow the dense ones. They join the copy if their levels are few, and
+are otherwise read where they are.
 """
 
 from typing import Any, Final
@@ -15,6 +16,7 @@ import numpy as np
 
 from ogive._util.arrays import Array, Floats
 from ogive.numerics.kernels.coded_products import add_gram
+from ogive.numerics.kernels.codes import entry
 from ogive.numerics.kernels.dense import add_products, cell
 from ogive.numerics.kernels.jit import kernel
 from ogive.numerics.kernels.losses import log_loss
@@ -40,6 +42,11 @@ _FAST_SHRINKING: Final = 50
 # fourth tile. Those show the columns' correlations as well as all would.
 _FAR: Final = 1e-2
 _SUBSAMPLE_STRIDE: Final = 4
+
+# A converged fit takes up to so many more steps, until the duality gap from its ridge is within
+# this multiple of the tolerance. A column in large units needs them, and they spare a dearer gap.
+_MOST_EXTRA_STEPS: Final = 3
+_GAP_PER_TOL: Final = 100
 
 _MOST_TRIALS: Final = 8  # of a line search
 _NOISE: Final = 1e-14  # a relative rise in the objective that may be rounding
@@ -104,7 +111,7 @@ def _multiply(signed: Floats, coded: Any, signs: Floats, coef: Floats, out: Floa
     """Set `out` to the signed design times `coef`. `signed` has shape (tiles, columns, rows)."""
     n_dense = signed.shape[1]
     out[:] = 0.0
-    if coded is not None:
+    if coded is not None and n_dense < len(coef):
         add_predictors(coded, coef[n_dense:], 0, out[: len(signs)])
         for row in range(len(signs)):
             out[row] *= signs[row]
@@ -131,9 +138,43 @@ def _add_tile_hessian(
 
 
 @kernel
+def _ridge_gap(gradient: Floats, ridge: Floats) -> float:
+    """The most that the penalised slopes could still gain: ``sum(gradient**2 / ridge) / 2``."""
+    gap = 0.0
+    for j in range(len(ridge)):
+        gap += gradient[j] ** 2 / ridge[j] / 2 if ridge[j] > 0 else 0.0
+    return gap
+
+
+@kernel
+def _signed_tiles(rows: Any, coded: Any, signs: Floats, n_dense: int) -> Floats:
+    """The design's first `n_dense` columns times the rows' `signs`, padded with rows of zeros."""
+    n_numbers = len(rows.centre)
+    signed = np.empty((-(-len(signs) // _TILE), n_dense, _TILE))
+    signed[-1] = 0.0
+    for t in range(len(signed)):
+        low = t * _TILE
+        tile_signs = signs[low : low + _TILE]
+        for i in range(len(tile_signs)):
+            signed[t, 0, i] = tile_signs[i]
+        for j in range(n_numbers):
+            for i in range(len(tile_signs)):
+                signed[t, 1 + j, i] = tile_signs[i] * cell(rows, low + i, j)
+        if coded is not None and n_dense > 1 + n_numbers:
+            indicators = signed[t, 1 + n_numbers :]
+            indicators[:] = 0.0
+            for term in range(len(coded.columns)):
+                for i in range(len(tile_signs)):
+                    column, value = entry(coded, term, low + i)
+                    indicators[column, i] += tile_signs[i] * value
+    return signed
+
+
+@kernel
 def newton(
     rows: Any,
     coded: Any,
+    n_dense: int,
     targets: Targets,
     ridge: Floats,
     tol: float,
@@ -152,6 +193,8 @@ def newton(
         A `RowMajor` or `ColumnMajor` matrix, without the intercept's column.
     coded
         The `Coded` columns, or None.
+    n_dense
+        How many columns to copy: the intercept's and those of `rows`, or else all.
     ridge, coef
         The penalty and the starting value of each coefficient, the intercept first.
     tol
@@ -172,21 +215,15 @@ def newton(
     labels, given_weights, offset = targets
     n_rows = len(labels)
     width = len(coef)
-    n_dense = 1 + len(rows.centre)
+    is_all_dense = n_dense == width
     n_tiles = -(-n_rows // _TILE)
 
-    # Copy the signed rows. Those that pad the last tile have no weight.
     signs = np.empty(n_rows)
-    signed = np.empty((n_tiles, n_dense, _TILE))
-    weights = np.zeros(n_tiles * _TILE)
-    signed[-1] = 0.0
+    weights = np.zeros(n_tiles * _TILE)  # the rows that pad the last tile have none
     for row in range(n_rows):
-        sign = 1.0 - 2.0 * labels[row]
-        t, i = row // _TILE, row % _TILE
-        signs[row] = signed[t, 0, i] = sign
+        signs[row] = 1.0 - 2.0 * labels[row]
         weights[row] = given_weights[row] if len(given_weights) else 1.0
-        for j in range(n_dense - 1):
-            signed[t, 1 + j, i] = sign * cell(rows, row, j)
+    signed = _signed_tiles(rows, coded, signs, n_dense)
     margins = np.empty(n_tiles * _TILE)
     _multiply(signed, coded, signs, coef, margins)
     for row in range(len(offset)):
@@ -208,6 +245,7 @@ def newton(
     in_float32 = n_dense >= _LEAST_FLOAT32_WIDTH
     loss = _loss_along_line(margins, change, 0.0, weights, by_row)[0]
     n_steps = 0
+    n_extra_steps = 0
     while True:
         history[n_steps] = loss
         for j in range(width):
@@ -216,7 +254,8 @@ def newton(
         value = history[n_steps]
 
         # A short step has hardly changed the Hessian, whose factor can then serve again.
-        is_last = decrement <= tol * value or n_steps + 1 == len(history)
+        is_out_of_steps = n_steps + 1 == len(history)
+        is_last = decrement <= tol * value or is_out_of_steps
         keeps_hessian = decrement <= _NEAR * value or (
             is_tall and decrement <= min(_NEAR_IF_TALL * value, earlier_decrement / _FAST_SHRINKING)
         )
@@ -224,7 +263,7 @@ def newton(
         if not keeps_hessian:
             hessian[:] = dense_hessian[:] = diagonal[:] = 0.0
         is_far = n_steps < 2 and decrement > _FAR * value
-        stride = _SUBSAMPLE_STRIDE if is_far and is_tall and coded is None else 1
+        stride = _SUBSAMPLE_STRIDE if is_far and is_tall and is_all_dense else 1
         expansion = n_tiles / -(-n_tiles // stride)
 
         # One pass gives the gradient, and either the Hessian or the final `sums`.
@@ -253,7 +292,7 @@ def newton(
                 )
             else:
                 _add_tile_hessian(signed[t], working_weights, expansion, scratch, dense_hessian)
-        if coded is not None:
+        if coded is not None and not is_all_dense:
             unsigned_derivatives = by_row[0, :n_rows]  # the rows' losses are no longer needed
             for row in range(n_rows):
                 unsigned_derivatives[row] = signs[row] * by_row[1, row]
@@ -264,7 +303,11 @@ def newton(
             if not keeps_hessian:
                 add_gram(rows, coded, np.arange(n_rows), by_row[2], hessian[n_dense:])
         if is_last:
-            return n_steps, decrement <= tol * value
+            is_proved = _ridge_gap(gradient, ridge) <= _GAP_PER_TOL * tol * value
+            if is_proved or is_out_of_steps or n_extra_steps == _MOST_EXTRA_STEPS:
+                return n_steps, decrement <= tol * value
+            n_extra_steps += 1
+            sums[:] = 0.0
 
         # Solve for the step.
         if not keeps_hessian:

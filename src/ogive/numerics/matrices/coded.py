@@ -30,6 +30,7 @@ from ogive.numerics.matrices.design import (
 
 _TILE: Final = 256  # rows that the kernels take at a time
 _CODE_COST: Final = 4  # of a scattered read or write, in entries of a dense matrix
+_FLOAT32_PRODUCTS_PER_READ: Final = 40  # that `newton` does for its Hessian in that unit of time
 _STACK_WEIGHTS: Final = 2**16  # that `gram_stack` takes at a time
 _FREQUENCY_ROWS: Final = 50_000  # in which levels are counted. One that they miss is rare anyway.
 _ALL_ONES: Final = EMPTY.reshape(0, 0)  # the kernels' form of `values` that are None
@@ -138,7 +139,11 @@ class DenseAndCoded(Design):
     ) -> NewtonResult | None:
         if self.width > MOST_NEWTON_COLUMNS:
             return None
-        columns = self.dense.rows, self._coded
+        # Written out, a few indicators cost less than their codes' scattered writes.
+        indicators_cost = (self.width**2 - self.dense.width**2) / _FLOAT32_PRODUCTS_PER_READ
+        indicators_cost += self.width - self.dense.width
+        n_dense = self.width if indicators_cost < self._coded_gram_cost else self.dense.width
+        columns = self.dense.rows, self._coded, n_dense
         return self._compiled_newton(columns, start, targets, ridge, tol, max_steps)
 
     def group_sums(self, groups: Ints, n_groups: int, factors: Floats) -> Floats:

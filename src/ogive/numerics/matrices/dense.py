@@ -199,7 +199,8 @@ class Dense(Design):
         if self.width > MOST_NEWTON_COLUMNS:
             return None
         self._compile_passes(start[None], targets)
-        return self._compiled_newton((self.rows, None), start, targets, ridge, tol, max_steps)
+        columns = self.rows, None, self.width
+        return self._compiled_newton(columns, start, targets, ridge, tol, max_steps)
 
     def _compile_passes(self, coef: Floats, targets: Targets) -> None:
         """Compile the usual passes at a memory layout's first fit, so a larger fit won't wait."""
@@ -339,7 +340,7 @@ class SeparateColumns(Dense):
 
     def transposed_block(self, columns: Ints) -> Floats:
         block = np.array([self.columns[j] for j in columns.tolist()]).reshape(-1, self.n_rows)
-        return block - self.centre[columns, None]
+        return np.asarray(block - self.centre[columns, None])
 
     def select(self, columns: Ints) -> Dense:  # type: ignore[override]
         return of_columns([self.columns[j] for j in columns], self.n_rows, self.centre[columns])

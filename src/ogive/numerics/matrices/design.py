@@ -39,6 +39,7 @@ _BLOCK_ENTRIES: Final = 2**18  # of a chunk that is copied as a plain matrix
 _STACK_ENTRIES: Final = 2**17  # of the columns' products that `gram_stack` forms at a time
 _LEAST_STACK_ROWS: Final = 256
 _STACK_WEIGHTS: Final = 2**22  # that it holds at a time, if it takes the Gram matrices one by one
+_FEW_GROUPS: Final = 32  # up to which each group's sum is taken over all rows
 _MULTICLASS_TILE: Final = 256  # rows, since BLAS wants larger tiles than the kernels' own loops
 # The most coefficients, and rows times coefficients, for `has_small_softmax_hessian`.
 _SMALL_COEFFICIENTS: Final = 300
@@ -250,6 +251,8 @@ class Design(ABC):
 
         `groups` numbers each row's group from 0.
         """
+        if n_groups <= _FEW_GROUPS:  # which spares copying the rows
+            return self.sums((groups[:, None] == np.arange(n_groups)) * factors[:, None])
         sums = np.zeros((n_groups, self.width))
         for chunk in self.row_chunks():
             present, places = np.unique(groups[chunk], return_inverse=True)
@@ -305,14 +308,14 @@ class Design(ABC):
 
     def _compiled_newton(
         self,
-        columns: tuple[Any, Any],
+        columns: tuple[Any, Any, int],
         start: Floats,
         targets: Targets,
         ridge: Floats,
         tol: float,
         max_steps: int,
     ) -> NewtonResult:
-        """`newton`, for `columns` that are the kernels' dense matrix and any coded columns."""
+        """`newton`, given the first three arguments of its kernel as `columns`."""
         coef = self._to_kernel_layout(start[None])
         ridge = self._to_kernel_layout(ridge[None])
         gradient = np.empty(self.width)
@@ -393,11 +396,11 @@ class Design(ABC):
         matrix = np.zeros((n_linear_predictors, self.width, n_linear_predictors, self.width))
         for j, k in combinations_with_replacement(range(n_linear_predictors), 2):
             weights = weights_of(j, k)
-            matrix[j, :, k] = self._signed_gram(np.arange(len(weights)), weights)
+            matrix[j, :, k] = self.signed_gram(np.arange(len(weights)), weights)
             matrix[k, :, j] = matrix[j, :, k]
         return matrix.reshape(size, -1)
 
-    def _signed_gram(self, chosen: Ints, weights: Floats) -> Floats:
+    def signed_gram(self, chosen: Ints, weights: Floats) -> Floats:
         """`gram`, for weights of either sign."""
         if len(weights) and weights.min() > 0:
             return self.gram(chosen, weights)
@@ -422,7 +425,7 @@ class Design(ABC):
         step = max(_STACK_WEIGHTS // count, _LEAST_STACK_ROWS)
         for low in range(0, len(chosen), step):
             rows = slice(low, low + step)
-            stack += each(partial(self._signed_gram, chosen[rows]), list(weightings(rows)))
+            stack += each(partial(self.signed_gram, chosen[rows]), list(weightings(rows)))
         return stack
 
     def _stack_cost(self, count: int) -> float:
@@ -486,6 +489,26 @@ class Design(ABC):
 
         each(of_chunk, chunk_bounds(self.n_rows, 2 * self.gram_cost))
         return out
+
+    def quadratic_form_stack(self, matrices: Floats) -> Floats:
+        """`quadratic_forms` of each of a stack of matrices, of shape (n_rows, matrices).
+
+        As in `gram_stack`, many matrices are taken in one product.
+        """
+        row_cost = Design._stack_cost(self, len(matrices))
+        if row_cost > 2 * len(matrices) * self.gram_cost or len(matrices) == 1:
+            return np.column_stack([self.quadratic_forms(matrix) for matrix in matrices])
+        first, second = np.tril_indices(self.width)
+        triangles = matrices[:, first, second] * np.where(first == second, 1.0, 2.0)
+        step = max(_STACK_ENTRIES // len(first), _LEAST_STACK_ROWS)
+        forms = np.empty((self.n_rows, len(matrices)))
+
+        def of_rows(low: int) -> None:
+            block = self.block(np.arange(low, min(low + step, self.n_rows)))
+            np.matmul(lower_products(block.T).T, triangles.T, out=forms[low : low + step])
+
+        each(of_rows, range(0, self.n_rows, step))
+        return forms
 
     def _quadratic_forms_of(self, chosen: Ints, matrix: Floats) -> Floats:
         block = self.block(chosen)

@@ -248,7 +248,9 @@ class Sparse(Design):
 
         def of_chunk(bounds: Bounds) -> Floats:
             sums = np.zeros((self.width, 2))
-            dual_ascent.add_curvatures(self.rows, weights, variances, working_weights, *bounds, sums)
+            dual_ascent.add_curvatures(
+                self.rows, weights, variances, working_weights, *bounds, sums
+            )
             return sums
 
         sums, curvatures = total(of_chunk, self._pass_bounds(2, summing=True)).T.copy()
