@@ -90,6 +90,13 @@ def test_a_straight_truth_gets_few_terms(classes):
     assert np.mean([len(fit.terms_) for fit in fits]) <= 1
 
 
+def test_a_real_curve_too_faint_to_matter_is_left_out():
+    X = np.random.default_rng(0).standard_normal((200_000, 3))
+    y = draw(X[:, 0] + 0.3 * X[:, 1] ** 2 + 0.025 * X[:, 2] ** 2 - 0.3)
+    (term,) = AutoLogisticRegression().fit(X, y).terms_
+    assert "x1" in term
+
+
 def test_a_raw_table_gets_its_true_terms(fitted):
     model, table, y = fitted
     assert {"curve(age)", "curve(income)", "age:plan"} == set(model.terms_[:3])
@@ -211,13 +218,16 @@ def test_the_kernels_agree_with_a_dense_design(size_v, width):
     u, v = (np.append(rng.random(48), [0, 1]).astype("f") * (n - 1) for n in (5, size_v))
     hats = [(1 - abs(x[:, None] - np.arange(n))).clip(0) for x, n in ((u, 5), (v, size_v))]
     design = np.einsum("ij,ik->ijk", *hats).reshape(50, -1)
-    grid, weights = (u, v[: 50 * (size_v > 1)], size_v), rng.random(50)
+    grid, weights = np.array([[u.ctypes.data, v.ctypes.data, 5, size_v]], np.intp), rng.random(50)
     table, values = rng.random((5 * size_v, width)), np.zeros((50, width))
     sums, gram = np.zeros_like(table), np.zeros((len(table), len(table)))
-    grids.interpolate(*grid, table, values, 0)
-    grids.accumulate(*grid, values, sums)
-    grids.add_products(*grid, weights, gram)
+    filled = np.ones((50, width))
+    grids.interpolate(grid, 0, table, values)
+    grids.fill_design(grid, 0, table.ravel(), np.array([width]), filled)
+    grids.accumulate(grid, 0, values, sums)
+    grids.add_products(grid, weights, gram)
     np.testing.assert_allclose(values, design @ table)
+    np.testing.assert_allclose(filled, values)
     np.testing.assert_allclose(sums, design.T @ values)
     np.testing.assert_allclose(gram, design.T * weights @ design)
 

@@ -251,17 +251,24 @@ def _parents(columns: Sequence[Array], labels: Ints) -> Ints | None:
     most_parents = len(labels) / _LEAST_CHILDREN
     if most_parents < _LEAST_PARENTS:
         return None
-    n_distinct = np.array([len(np.unique(column)) for column in columns])
+    n_distinct = np.array([_count_distinct(column) for column in columns])
     order = [j for j in np.argsort(-n_distinct, kind="stable") if 2 < n_distinct[j] <= most_parents]
     groups = np.zeros(len(labels), np.int64)
     for j in order[:_MOST_TRIED]:
-        codes = np.unique(columns[j], return_inverse=True)[1]
-        distinct, finer = np.unique(groups * n_distinct[j] + codes, return_inverse=True)
-        if len(distinct) > most_parents:
+        # Most columns are passed over, which a hash shows more cheaply than numbering the groups.
+        if _count_distinct(_hashed(columns[j], 0) + groups.view(np.uint64)) > most_parents:
             continue
-        groups = finer
+        codes = np.unique(columns[j], return_inverse=True)[1]
+        distinct, groups = np.unique(groups * n_distinct[j] + codes, return_inverse=True)
         count = len(distinct)
-        n_extra_classes = len(np.unique(groups * (int(labels.max()) + 1) + labels)) - count
+        n_extra_classes = _count_distinct(groups * (int(labels.max()) + 1) + labels) - count
         if count >= _LEAST_PARENTS and n_extra_classes <= _MIXED_PARENTS * count:
             return groups
     return None
+
+
+def _count_distinct(values: Array) -> int:
+    """How many different values there are. All NaNs count as one."""
+    ordered = np.sort(values)
+    before = ordered[:-1]
+    return 1 + int(np.count_nonzero((before != ordered[1:]) & (before == before)))

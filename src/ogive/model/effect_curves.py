@@ -5,6 +5,7 @@ training mean, as in the partial-effect plot of an additive model. The result al
 distribution and any confidence band, and is ready to draw.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Final, Literal
@@ -18,6 +19,7 @@ from ogive.model.model import Model
 from ogive.model.scenarios import Scenario, synthetic_inputs
 from ogive.model.terms.design import Terms
 from ogive.model.terms.inputs import Inputs
+from ogive.numerics.kernels.vectors import count_at_most
 from ogive.tables.formatting import listed
 
 # By the number of columns: the grid's points, and the histogram's bins, along a numeric axis.
@@ -42,19 +44,26 @@ class Density:
     ) -> "Density":
         """The histogram of some columns' `values`, given each one's range or number of levels.
 
-        The outermost bins also take the values beyond the range.
+        The outermost bins also take the values beyond the range. Missing values are left out.
         """
         edges: list[Floats | None] = []
-        bins = []
-        for extent in extents:
+        shape = []
+        cells: Ints = np.zeros(len(values[0]), np.intp)
+        is_counted = np.ones(len(cells), bool)
+        for column, extent in zip(values, extents, strict=True):
             if isinstance(extent, int):
                 edges.append(None)
-                bins.append(np.arange(extent + 1) - 0.5)
+                shape.append(extent)
+                bins: Ints = column.astype(np.intp)
+                is_counted &= (bins >= 0) & (bins < extent)
             else:
-                ends = np.linspace(extent[0], extent[-1], _BINS[len(values)] + 1)
-                edges.append(ends)
-                bins.append(np.r_[-np.inf, ends[1:-1], np.inf])
-        totals = np.histogramdd(values, bins, weights=weights)[0]
+                shape.append(_BINS[len(values)])
+                edges.append(ends := np.linspace(extent[0], extent[-1], shape[-1] + 1))
+                bins = count_at_most(ends[1:-1], column)
+                is_counted &= ~np.isnan(column)
+            cells = cells * shape[-1] + bins
+        counts = is_counted if weights is None else is_counted * weights
+        totals = np.bincount(cells * is_counted, counts, math.prod(shape)).reshape(shape)
         return cls(edges, totals / max(totals.sum(), 1e-300))
 
 

@@ -21,6 +21,7 @@ from ogive.model.terms.default_terms import encoder_of_cells
 from ogive.model.terms.encoders.base import DenseEncoder
 from ogive.model.terms.encoders.categories import CategoryEncoder
 from ogive.model.terms.factors import MissingIndicator
+from ogive.numerics.kernels.vectors import count_at_most
 from ogive.tables.columns import Levels, Numbers
 
 #: The most segments that the knots cut a number's range into: for a curve, and for an interaction.
@@ -28,6 +29,7 @@ CURVE_SEGMENTS: Final = 48
 PAIR_SEGMENTS: Final = 7
 _TAIL: Final = 0.005  # the share of rows at each end that may be outliers
 _FENCE: Final = 0.1  # how far past the other rows an end may lie, as a share of their range
+_HALF_OVERFLOW: Final = np.finfo(float).max / 2
 
 _STEP_CORRELATION: Final = 0.3  # between the rises over adjacent segments of a curve
 # The limit on a shape's prior standard deviation at any node. Over the rows it is at most 1.
@@ -56,12 +58,15 @@ class Axis:
         Each node's share of the rows' weight.
     knots : array of shape (nodes,), or None
         A number's values at the nodes. None for a category or an indicator.
+    ends : Axis or None
+        The same number's axis with only the first knot and the last.
     """
 
     column: str
     locate: Callable[[Chosen], Floats]
     mass: Floats
     knots: Floats | None = None
+    ends: "Axis | None" = None
     #: Shapes that have been worked out for it, by the function that made them.
     shapes: dict[object, Any] = field(default_factory=dict, repr=False)
 
@@ -131,11 +136,16 @@ def learn_column(
 
     if len(values) > 1:
         low, high = _trimmed_range(values, mass)
-        values, mass = _distinct(np.clip(values, low, high), mass)
-        column.fine, column.coarse = (
-            _numeric_axis(name, quantities, median, _knots(values, mass, segments), values, mass)
-            for segments in (CURVE_SEGMENTS, PAIR_SEGMENTS)
+        values, mass = _merged(np.clip(values, low, high), mass)
+        column.fine, column.coarse, ends = (
+            _numeric_axis(name, quantities, median, knots, values, mass)
+            for knots in (
+                _knots(values, mass, CURVE_SEGMENTS),
+                _knots(values, mass, PAIR_SEGMENTS),
+                values[[0, -1]],
+            )
         )
+        column.fine.ends = ends
     return column
 
 
@@ -159,9 +169,22 @@ def _category(name: str, cells: Levels, weights: Floats, rare: float) -> ColumnA
 
 def _distinct(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The values that occur, in order, and the weight of each."""
-    present = ~np.isnan(values)
-    distinct, index = np.unique(values[present], return_inverse=True)
-    return distinct, np.bincount(index, weights[present]).astype(np.float64)
+    if (weights == weights[0]).all():  # sorting is several times quicker than ordering
+        values = np.sort(values)
+    else:
+        order = np.argsort(values)
+        values = values[order]
+        weights = weights[order]
+    n_present = np.searchsorted(values, np.nan)  # missing values come last
+    return _merged(values[:n_present], weights[:n_present])
+
+
+def _merged(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Sorted values without their repeats, and the total weight of each."""
+    is_last = np.ones(len(values), bool)
+    is_last[:-1] = values[1:] != values[:-1]
+    last = np.flatnonzero(is_last)
+    return values.take(last), np.diff(weights.cumsum().take(last), prepend=0.0)
 
 
 def _quantiles(values: Floats, mass: Floats, shares: Floats) -> Floats:
@@ -185,7 +208,10 @@ def _knots(values: Floats, mass: Floats, segments: int) -> Floats:
     if len(values) <= segments + 1:
         return values
     for _ in range(20):  # capping lowers the total, and so the cap
-        mass = np.minimum(mass, mass.sum() / segments)
+        cap = mass.sum() / segments
+        if mass.max() <= cap:
+            break
+        mass = np.minimum(mass, cap)
     shares = np.linspace(0, 1, segments + 1)
     # The outer segments are the widest, so they get fewer rows: halfway to Chebyshev's spacing.
     shares = (shares + np.sin(np.pi / 2 * shares) ** 2) / 2
@@ -197,24 +223,24 @@ def _numeric_axis(
     name: str, cells: Floats, fill: float, knots: Floats, values: Floats, mass: Floats
 ) -> Axis:
     """A number's axis on these knots. `values` and `mass` give its distribution."""
-    nodes = np.arange(len(knots), dtype=np.float64)
+    scale = 0.5 if abs(knots).max() > _HALF_OVERFLOW else 1.0  # so that differences are finite
+    lows = scale * knots[:-1]
+    widths = scale * knots[1:] - lows
 
     def locate(chosen: Chosen) -> Floats:
-        chosen_cells = cells[chosen]
-        return np.asarray(
-            np.interp(np.where(np.isnan(chosen_cells), fill, chosen_cells), knots, nodes)
-        )
+        inside = np.clip(cells[chosen], knots[0], knots[-1])
+        inside[np.isnan(inside)] = min(max(fill, knots[0]), knots[-1])
+        segments = count_at_most(knots[1:-1], inside) if len(knots) > 2 else 0
+        positions: Floats = segments + (scale * inside - lows[segments]) / widths[segments]
+        return positions
 
-    before, share = segments_of(np.interp(values, knots, nodes), len(knots))
-    totals = np.bincount(before, mass * (1 - share), len(knots))
-    totals += np.bincount(before + 1, mass * share, len(knots))
+    # The values are sorted and include the knots, so each segment has a run of them.
+    starts = np.searchsorted(values, knots[:-1])
+    lengths = np.append(starts[1:], len(values)) - starts
+    shares = (scale * values - lows.repeat(lengths)) / widths.repeat(lengths)
+    to_next = np.add.reduceat(mass * shares, starts)
+    totals = np.append(np.add.reduceat(mass, starts) - to_next, 0) + np.append(0, to_next)
     return Axis(name, locate, totals / totals.sum(), knots)
-
-
-def segments_of(positions: Floats, size: int) -> tuple[Ints, Floats]:
-    """For positions on an axis of `size` nodes: the node before each, and the distance past it."""
-    before = np.minimum(positions.astype(np.intp), size - 2)
-    return before, positions - before
 
 
 Result = TypeVar("Result")

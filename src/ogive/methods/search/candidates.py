@@ -12,16 +12,18 @@ The ranking uses no compiled kernel: a plain fit runs it too, and must not wait 
 import math
 from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import Final
 
 import numpy as np
 from scipy.linalg import khatri_rao
 
-from ogive._util.arrays import Floats
+from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import InputError, option
-from ogive.methods.search.axes import ALL, Axis, ColumnAxes, Grid, flexible, segments_of, straight
+from ogive.methods.search.axes import Axis, ColumnAxes, Grid, flexible, straight
 from ogive.methods.search.design_effects import Clusters
-from ogive.methods.search.rows import Rows
+from ogive.methods.search.rows import LEAST_PARALLEL_ROWS, Rows
+from ogive.numerics.kernels.threads import each, total
 from ogive.tables.formatting import listed
 
 # Limits on an interaction: each column's nodes, the grid's nodes, and the columns considered.
@@ -34,6 +36,8 @@ _CURVES_TESTED: Final = 20
 _PAIRS_TESTED: Final = 20
 
 _LEAST_GAIN: Final = 0.5
+# A term that removes less than this share of the straight model's loss is not worth reading.
+_LEAST_LOSS_SHARE: Final = 5e-4
 # Up to this much more gain is asked for, until added terms have removed this share of the loss.
 _EXTRA_GAIN: Final = 2.0
 _CLEAR_IMPROVEMENT: Final = 0.05
@@ -43,9 +47,40 @@ _CURVE_FEATURES: Final = 5
 _PAIR_FEATURES: Final = 3
 _CATEGORY_MULTIPLE: Final = 4
 _MOST_FEATURES: Final = 1000  # roughly, over all columns and linear predictors; none gets 0
-_CHUNK_ROWS: Final = 4096
+_CHUNK_ROWS: Final = 2048
+_SHARES: Final = 4  # of the rows, among the threads, each of which holds whole matrices of sums
+_LEAST_BINS: Final = 28  # to which a number's positions are rounded
 # The prior variances that it tries, in units of the intercept's sampling variance.
 _PRIORS: Final = 3 * 10.0 ** np.arange(5)
+
+
+class _Binned:
+    """An axis whose rows are rounded to a few bins, and the principal components of its curves.
+
+    A bin is a level, a knot, or a point between a number's knots if it has few. `weights` has one
+    for each row. `codes` has each row's bin, and `components` the shape (bins, components).
+    """
+
+    def __init__(self, rows: Rows, axis: Axis, weights: Floats, without_line: bool) -> None:
+        steps = 1 if axis.knots is None else max(1, _LEAST_BINS // (axis.size - 1))
+        self.codes: Ints = (rows.positions(axis) * steps + 0.5).astype(np.uint8)
+        points = np.arange((axis.size - 1) * steps + 1) / steps
+        hats = (1 - abs(points[:, None] - np.arange(axis.size))).clip(0)
+        mass = np.bincount(self.codes, weights, len(points))
+        mass = mass / mass.sum()
+        basis = hats @ flexible(axis)
+        basis -= mass @ basis
+        if without_line:
+            line = hats @ straight(axis)[:, 0]
+            line -= mass @ line
+            basis -= np.outer(line, (mass * line) @ basis / (mass @ line**2 + 1e-300))
+        #: Centred over the rows, by falling variance.
+        self.components: Floats = basis @ np.linalg.eigh((basis.T * mass) @ basis)[1][:, ::-1]
+
+    def sums(self, values: Floats) -> Floats:
+        """The sums of each column of `values` within the bins, of shape (columns, bins)."""
+        codes = self.codes.astype(np.intp)
+        return np.array([np.bincount(codes, column, len(self.components)) for column in values.T])
 
 
 class Residuals:
@@ -64,45 +99,35 @@ class Residuals:
     ) -> None:
         self.rows = rows
         self.loss_derivatives = loss_derivatives
-        self._tables: dict[tuple[Axis, int, bool], Floats] = earlier._tables if earlier else {}
+        self._known: dict[tuple[Axis, bool], _Binned] = earlier._known if earlier else {}
         # Average the model's variance and the observed one, so that one surprising row cannot pass
         # for a pattern.
         observed = loss_derivatives**2 / (rows.free_share * rows.weights[:, None])
         #: The variance of each derivative.
         self.variances = (working_weights + observed) / 2
-        self._mass = self.variances.sum(axis=1) + 1e-300
-        self._mass /= self._mass.sum()
 
-    def _components(self, axis: Axis, count: int, without_line: bool = False) -> Floats:
-        """The leading principal components of any curve on an axis, of shape (nodes, count)."""
-        key = (axis, count, without_line)
-        if key not in self._tables:
-            self._tables[key] = self._all_components(axis, without_line)[:, -count:]
-        return self._tables[key]
+    def _binned(self, axes: Sequence[Axis], without_line: bool) -> list[_Binned]:
+        """The axes in bins, with components that are orthogonal to their lines if so asked."""
+        weights = self.variances.sum(axis=1) + 1e-300
 
-    def _all_components(self, axis: Axis, without_line: bool) -> Floats:
-        """All principal components of any curve on an axis, by rising variance.
+        def of_axis(axis: Axis) -> _Binned:
+            if (axis, without_line) not in self._known:
+                self._known[axis, without_line] = _Binned(self.rows, axis, weights, without_line)
+            return self._known[axis, without_line]
 
-        They are centred over the rows and, if `without_line`, orthogonal to the column's line.
+        return each(of_axis, axes, parallel=len(self.rows) >= LEAST_PARALLEL_ROWS)
+
+    def _pair_features(self, axes: Sequence[Axis], count: int) -> list[tuple[Floats, Ints]]:
+        """For each axis, its features in each bin, of shape (features, bins), and the rows' bins.
+
+        A number has `count` features, and a category more.
         """
-        before, share = segments_of(self.rows.positions(axis), axis.size)
-        # A row lies between two nodes, so their Gram matrix is tridiagonal.
-        products = (1 - share) ** 2, (1 - share) * share, share**2
-        low, cross, high = (np.bincount(before, self._mass * p, axis.size - 1) for p in products)
-        gram = np.diag(np.append(low, 0) + np.append(0, high))
-        gram += np.diag(cross, 1) + np.diag(cross, -1)
-        mass = gram.sum(axis=0)
-        basis = flexible(axis)
-        basis = basis - mass @ basis
-        if without_line:
-            line = straight(axis) - mass @ straight(axis)
-            basis = basis - line @ (line.T @ gram @ basis) / (line.T @ gram @ line + 1e-300)
-        return np.asarray(basis @ np.linalg.eigh(basis.T @ gram @ basis)[1])
-
-    def _features(self, axis: Axis, table: Floats, chunk: slice) -> Floats:
-        """The rows' values of the functions in `table`, of shape (functions, rows)."""
-        before, share = segments_of(self.rows.positions(axis)[chunk], axis.size)
-        return table.T.take(before, axis=1) + np.diff(table.T).take(before, axis=1) * share
+        features = []
+        for axis, binned in zip(axes, self._binned(axes, without_line=False), strict=True):
+            multiple = _CATEGORY_MULTIPLE if axis.knots is None else 1
+            leading = binned.components[:, : count * multiple]
+            features.append((np.ascontiguousarray(leading.T, np.float32), binned.codes))
+        return features
 
     def _gains(self, gradients: Floats, variances: Floats) -> Iterator[Floats]:
         """For each of a range of prior variances, the gain of each feature taken alone.
@@ -116,23 +141,25 @@ class Residuals:
             yield (chi_squares - self.rows.free_share * np.log1p(ratio)).sum(axis=0) / 2
 
     def curve_gains(self, axes: Sequence[Axis]) -> Floats:
-        """For each numeric axis, the gain of a curve over a line."""
-        best = np.zeros(len(axes))
-        for j, axis in enumerate(axes):
-            features = self._features(axis, self._components(axis, _CURVE_FEATURES, True), ALL)
-            gradients = (features @ self.loss_derivatives).T
-            variances = (features**2 @ self.variances).T
-            best[j] = max(gain.sum() for gain in self._gains(gradients, variances))
-        return best
+        """For each numeric axis, the gain over a line of a curve's broad course or its detail."""
+        most = max((axis.size for axis in axes), default=0)
+        gradients, variances = np.zeros((2, self.rows.n_linear_predictors, len(axes), most))
+        for j, binned in enumerate(self._binned(axes, without_line=True)):
+            features = binned.components
+            gradients[:, j, : features.shape[1]] = binned.sums(self.loss_derivatives) @ features
+            variances[:, j, : features.shape[1]] = binned.sums(self.variances) @ features**2
+        gains = np.array(list(self._gains(gradients, variances)))
+        broad = gains[..., :_CURVE_FEATURES].sum(axis=2)
+        return np.asarray(np.maximum(broad, gains.sum(axis=2) - broad).max(axis=0))
 
     def clustered_gain(self, grid: Grid, clusters: Clusters) -> float:
         """The gain of one curve or pair, after its design effect."""
         if len(grid) == 1:
-            tables = [self._components(grid[0], _CURVE_FEATURES, True)]
+            (binned,) = self._binned(grid, without_line=True)
+            sides = [(binned.components[:, :_CURVE_FEATURES].T, binned.codes)]
         else:
-            tables = [self._pair_components(axis, _PAIR_FEATURES) for axis in grid]
-        sides = [self._features(axis, table, ALL) for axis, table in zip(grid, tables, strict=True)]
-        features = reduce(khatri_rao, sides)
+            sides = self._pair_features(grid, _PAIR_FEATURES)
+        features = reduce(khatri_rao, (table.take(codes, axis=1) for table, codes in sides))
         gradients = (features @ self.loss_derivatives).T
         variances = (features**2 @ self.variances).T
         expected = self.rows.free_share * variances.sum()
@@ -140,32 +167,31 @@ class Residuals:
         gains = self._gains(gradients / effect, variances / effect)
         return max(float(gain.sum()) for gain in gains)
 
-    def _pair_components(self, axis: Axis, count: int) -> Floats:
-        """An axis's features for interactions: `count` for a number, and more for a category."""
-        return self._components(axis, count * (_CATEGORY_MULTIPLE if axis.knots is None else 1))
-
     def pair_gains(self, axes: Sequence[Axis]) -> Floats:
         """The gain of each two axes' interaction, of shape (axes, axes)."""
         count = min(
             _PAIR_FEATURES, max(1, _MOST_FEATURES // (len(axes) * self.rows.n_linear_predictors))
         )
-        tables = [self._pair_components(axis, count) for axis in axes]
-        starts = np.cumsum([0] + [table.shape[1] for table in tables])
-        # The gradient and variance for the product of every two features.
-        shape = (self.rows.n_linear_predictors, starts[-1], starts[-1])
-        gradients = np.zeros(shape, np.float32)
-        variances = np.zeros(shape, np.float32)
-        for low in range(0, len(self.rows), _CHUNK_ROWS):
-            chunk = slice(low, low + _CHUNK_ROWS)
-            by_axis = [
-                self._features(axis, table, chunk) for axis, table in zip(axes, tables, strict=True)
-            ]
-            features = np.vstack(by_axis, dtype=np.float32)
-            for k in range(self.rows.n_linear_predictors):
-                derivatives = self.loss_derivatives[chunk, k].astype(np.float32)
-                gradients[k] += (features * derivatives) @ features.T
-                squares = features**2 * np.sqrt(self.variances[chunk, k]).astype(np.float32)
-                variances[k] += squares @ squares.T
+        by_axis = self._pair_features(axes, count)
+        starts = np.cumsum([0] + [len(table) for table, _ in by_axis])
+        derivatives = np.ascontiguousarray(self.loss_derivatives.T, np.float32)
+        roots = np.ascontiguousarray(np.sqrt(self.variances).T, np.float32)
+
+        def of_rows(bounds: tuple[int, int]) -> Floats:
+            """The gradient and the variance for the product of every two features."""
+            sums: Floats = np.zeros((2, len(roots), starts[-1], starts[-1]), np.float32)
+            for low in range(*bounds, _CHUNK_ROWS):
+                chunk = slice(low, min(low + _CHUNK_ROWS, bounds[1]))
+                features = np.vstack([table.take(codes[chunk], axis=1) for table, codes in by_axis])
+                for k in range(len(roots)):
+                    sums[0, k] += (features * derivatives[k, chunk]) @ features.T
+                    squares = features**2 * roots[k, chunk]
+                    sums[1, k] += squares @ squares.T
+            return sums
+
+        n_shares = _SHARES if len(self.rows) >= LEAST_PARALLEL_ROWS else 1
+        ends = [len(self.rows) * k // n_shares for k in range(n_shares + 1)]
+        gradients, variances = total(of_rows, list(pairwise(ends)))
         best = np.full((len(axes), len(axes)), -np.inf)
         for gains in self._gains(gradients, variances):
             by_pair = np.add.reduceat(np.add.reduceat(gains, starts[:-1]), starts[:-1], axis=1)
@@ -215,7 +241,8 @@ class Candidates:
         for ban in bans:
             if all(name in index for name in ban):
                 self.allowed[tuple(sorted(index[name] for name in ban))] = False
-        #: The share of the straight model's loss that added terms have removed.
+        #: The straight model's loss, and the share of it that added terms have removed.
+        self.straight_loss = 0.0
         self.improvement = 0.0
         # The number of candidates, by their number of axes.
         self._counts = {1: len(self.curves), 2: int(self.allowed.sum())}
@@ -225,14 +252,14 @@ class Candidates:
 
         It follows the log of the prior odds against a curve, or a pair, being real. Those odds grow
         with the number of candidates. They fall as more prove to be real, and as it turns out that
-        the straight model was poor.
+        the straight model was poor. On many rows, a term must also be large enough to matter.
         """
         if grid in present:
             return _LEAST_GAIN
         n_present = sum(len(other) == len(grid) for other in present)
         odds = max(self._counts[len(grid)] - n_present, 1) / (n_present + 1)
         extra = _EXTRA_GAIN * max(0.0, 1 - self.improvement / _CLEAR_IMPROVEMENT)
-        return max(_LEAST_GAIN, math.log(odds) - 1) + extra
+        return max(_LEAST_GAIN, math.log(odds) - 1, _LEAST_LOSS_SHARE * self.straight_loss) + extra
 
     def best_curves(self, residuals: Residuals, count: int) -> dict[Grid, float]:
         """The `count` curves with the highest estimated gains, and those gains."""

@@ -95,9 +95,7 @@ class Sandwich:
 
     def _sums(self, grid: Grid, basis: Floats) -> Floats:
         """Each cluster's gradient in the coefficients of a basis."""
-        design = np.zeros((len(self._rows), basis.shape[1]))
-        self._rows.interpolate(grid, basis, design)
-        return self._clusters.sums(design)
+        return self._clusters.sums(self._rows.on(grid).values(basis, 0, len(self._rows)))
 
     def _total_variance(self, variances: Floats) -> float:
         """The sum of the traces of a covariance matrix for each linear predictor."""

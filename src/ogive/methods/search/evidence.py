@@ -72,7 +72,7 @@ class Posterior:
         self.family = rows.family
         self.working_weights = np.ascontiguousarray(working_weights)
         wide = [
-            rows.node_sums(smooth.grid, self.working_weights).T
+            rows.on(smooth.grid).node_sums(self.working_weights).T
             for smooth in smooths
             if smooth.basis is None
         ]
@@ -238,9 +238,9 @@ def score_tests(
     for grid in grids:
         end = start + node_count(grid)
         explained = all_explained[:, start:end]
-        information = rows.node_grams(grid, posterior.working_weights)
+        information = rows.on(grid).grams(posterior.working_weights)
         information -= explained @ explained.mT
-        yield ScoreTest(rows.node_sums(grid, loss_derivatives).T, information, explained)
+        yield ScoreTest(rows.on(grid).node_sums(loss_derivatives).T, information, explained)
         start = end
 
 

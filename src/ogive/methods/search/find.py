@@ -23,7 +23,7 @@ from ogive.methods.search.axes import ALL, CONSTANT, Axis, Chosen, ColumnAxes, G
 from ogive.methods.search.candidates import Candidates
 from ogive.methods.search.design_effects import dispersion
 from ogive.methods.search.evidence import Posterior
-from ogive.methods.search.rows import Rows, balanced_sample
+from ogive.methods.search.rows import LEAST_PARALLEL_ROWS, Rows, balanced_sample
 from ogive.methods.search.smooths import Smooth, linear_predictors
 from ogive.methods.search.stepwise import Search, make_monotone, straight_smooths
 from ogive.methods.search.to_terms import as_terms, name_of
@@ -38,8 +38,7 @@ from ogive.tables.columns import Levels, Numbers
 # Terms are chosen on a sample of about this many rows × columns × linear predictors, but with a
 # number of rows between these bounds.
 _SAMPLE_CELLS: Final = 1_500_000
-_SAMPLE_ROWS: Final = (10_000, 50_000)
-_LEAST_PARALLEL_ROWS: Final = 20_000  # for the columns' axes to be built on threads
+_SAMPLE_ROWS: Final = (10_000, 25_000)
 
 # The refits that estimate a band's bias.
 _DEGREE: Final = 5  # of the polynomial in its ranks that refits a number
@@ -114,7 +113,7 @@ def find_terms(
     axes = each(
         lambda name: learn_column(name, columns[name], weights, chosen, rare * scale),
         list(columns),
-        parallel=len(labels) > _LEAST_PARALLEL_ROWS,
+        parallel=len(labels) >= LEAST_PARALLEL_ROWS,
     )
 
     def run_search(weights: Floats) -> Search:
@@ -200,7 +199,7 @@ class ConfidenceBands:
 
         The variance is the larger of the posterior's and the free refit's.
         """
-        gradient = self._rows.node_sums((axis,), self._loss_derivatives)
+        gradient = self._rows.on((axis,)).node_sums(self._loss_derivatives)
         refit = self._of_levels if axis.knots is None else self._of_number
         squared_biases, variances = refit(axis, gradient)
         # `free_share` is (K - 1) / K for a softmax of K classes, and 1 for two classes.
@@ -209,7 +208,7 @@ class ConfidenceBands:
 
     def _of_levels(self, axis: Axis, gradient: Floats) -> tuple[Floats, Floats]:
         """The squared bias and the refit's variance at each level, against the levels' mean."""
-        variances = 1 / (self._rows.node_sums((axis,), self._working_weights) + _FLAT_PRIOR)
+        variances = 1 / (self._rows.on((axis,)).node_sums(self._working_weights) + _FLAT_PRIOR)
         steps = -gradient * variances
         centred = variances * (1 - 2 * axis.mass[:, None]) + axis.mass**2 @ variances
         return (steps - axis.mass @ steps) ** 2, centred.clip(0)
@@ -221,7 +220,7 @@ class ConfidenceBands:
         """
         ranks = axis.mass.cumsum() - axis.mass / 2
         basis = np.polynomial.legendre.legvander(2 * ranks - 1, min(_DEGREE, axis.size - 1))
-        grams = basis.T @ self._rows.node_grams((axis,), self._working_weights) @ basis
+        grams = basis.T @ self._rows.on((axis,)).grams(self._working_weights) @ basis
         covariances = np.linalg.inv(grams + _FLAT_PRIOR * np.eye(basis.shape[1]))
         centred = basis - axis.mass @ basis
         steps = -centred @ np.matvec(covariances, gradient.T @ basis).T

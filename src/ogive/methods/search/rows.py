@@ -7,19 +7,23 @@ from them, and the row's share of a sum is divided among them in the same way.
 
 import copy
 import math
-from typing import Any, Final
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import Final
 
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 from ogive.methods.search.axes import ALL, Axis, Chosen, Grid
 from ogive.model.families.nominal import Nominal
-from ogive.numerics.kernels import grids
+from ogive.numerics.kernels import grids as kernels
+from ogive.numerics.kernels.threads import each
 from ogive.numerics.matrices.design import frozen, spread_over
 
 # A working weight under this share of the mean is dropped, which bounds the share that is lost.
 _NEGLIGIBLE: Final = 0.02
-_NO_POSITIONS: Final = np.empty(0, np.float32)  # for the second axis of a grid that has only one
+#: From so many rows on, work on each column is worth a thread.
+LEAST_PARALLEL_ROWS: Final = 20_000
 
 
 def node_count(grid: Grid) -> int:
@@ -51,6 +55,59 @@ def balanced_sample(labels: Ints, n_classes: int, size: int, keeps_shares: bool 
     return np.sort(np.concatenate(taken))
 
 
+class Interpolation:
+    """The matrix N that interpolates from the nodes of some grids, one after another, to rows.
+
+    It is never formed. `positions` has the rows' positions on each of the grids' axes. A method's
+    `start` is the row at which its argument begins.
+    """
+
+    def __init__(self, grids: Sequence[Grid], positions: Mapping[Axis, Floats]) -> None:
+        self._grids = grids
+        # The kernels have only the addresses of these arrays, so they must be kept.
+        self._positions = {axis: positions[axis] for grid in grids for axis in grid}
+        addresses = {axis: array.ctypes.data for axis, array in self._positions.items()}
+        layout = [
+            (addresses[first], addresses[rest[0]], first.size, rest[0].size)
+            if rest
+            else (addresses[first], 0, first.size, 1)
+            for first, *rest in grids
+        ]
+        self._layout = np.array(layout, np.intp).reshape(-1, 4)
+        ends = [0, *accumulate(size_u * size_v for _, _, size_u, size_v in layout)]
+        self.n_nodes: int = ends[-1]
+        #: Each grid's place among all the nodes.
+        self.slices = [slice(*pair) for pair in pairwise(ends)]
+
+    def take(self, indices: Ints) -> "Interpolation":
+        """The same for the rows at these indices."""
+        taken = {axis: array.take(indices) for axis, array in self._positions.items()}
+        return Interpolation(self._grids, taken)
+
+    def values(self, table: Floats, start: int, stop: int) -> Floats:
+        """``N[start:stop] @ table``, for a table of shape (nodes, k)."""
+        out = np.zeros((stop - start, table.shape[1]))
+        kernels.interpolate(self._layout, start, np.ascontiguousarray(table), out)
+        return out
+
+    def fill_design(self, bases: Floats, widths: Ints, out: Floats, start: int) -> None:
+        """Set `out` to each grid's N @ basis, side by side. `bases` has their entries in turn."""
+        kernels.fill_design(self._layout, start, bases, widths, out)
+
+    def node_sums(self, values: Floats, start: int = 0, out: Floats | None = None) -> Floats:
+        """``N.T @ values``, of shape (nodes, k). It is added to any `out`."""
+        out = np.zeros((self.n_nodes, values.shape[1])) if out is None else out
+        kernels.accumulate(self._layout, start, np.ascontiguousarray(values), out)
+        return out
+
+    def grams(self, weights: Floats) -> Floats:
+        """A single grid's N'WN for each column of `weights`: (columns, nodes, nodes)."""
+        grams = np.zeros((weights.shape[1], self.n_nodes, self.n_nodes))
+        for gram, column in zip(grams, weights.T, strict=True):
+            kernels.add_products(self._layout, np.ascontiguousarray(column), gram)
+        return grams
+
+
 class Rows:
     """The `chosen` rows of a table, with their classes, weights and positions on any axis.
 
@@ -76,6 +133,7 @@ class Rows:
         self.free_share = (family.n_classes - 1) / self.n_linear_predictors
         self.class_totals = np.bincount(self.labels, self.weights, family.n_classes)
         self._positions: dict[Axis, Floats] = {}
+        self._interpolations: dict[tuple[Grid, ...], Interpolation] = {}
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -106,36 +164,17 @@ class Rows:
             self._positions[axis] = positions
         return self._positions[axis]
 
-    def on(self, grid: Grid, chunk: Chosen) -> tuple[Any, Any, int]:
-        """A chunk of rows as the kernels take it: positions on both axes, and the second's size."""
-        if len(grid) == 1:
-            return self.positions(grid[0])[chunk], _NO_POSITIONS, 1
-        return self.positions(grid[0])[chunk], self.positions(grid[1])[chunk], grid[1].size
+    def locate(self, axes: Iterable[Axis]) -> None:
+        """Find the rows' positions on several axes at once, on the threads."""
+        if new := [axis for axis in dict.fromkeys(axes) if axis not in self._positions]:
+            each(self.positions, new, parallel=len(self) >= LEAST_PARALLEL_ROWS)
 
-    def interpolate(
-        self, grid: Grid, table: Floats, out: Floats, chunk: Chosen = ALL, first: int = 0
-    ) -> None:
-        """Add the rows' values of some functions to `out`, from its column `first` on.
-
-        `table` has the functions' values at the nodes, of shape (nodes, functions).
-        """
-        grids.interpolate(*self.on(grid, chunk), table, out, first)
-
-    def node_sums(self, grid: Grid, values: Floats, chunk: slice = ALL) -> Floats:
-        """Share out `values`, of shape (rows, k), among the nodes. Returns shape (nodes, k)."""
-        table = np.zeros((node_count(grid), values.shape[1]))
-        grids.accumulate(*self.on(grid, chunk), values, table)
-        return table
-
-    def node_grams(self, grid: Grid, weights: Floats) -> Floats:
-        """N'WN for each column of `weights`, where N interpolates from nodes to rows.
-
-        The shape is (columns of weights, nodes, nodes).
-        """
-        grams = np.zeros((weights.shape[1], node_count(grid), node_count(grid)))
-        for gram, column in zip(grams, weights.T, strict=True):
-            grids.add_products(*self.on(grid, ALL), np.ascontiguousarray(column), gram)
-        return grams
+    def on(self, *grids: Grid) -> Interpolation:
+        """The interpolation from the nodes of some grids to these rows."""
+        if grids not in self._interpolations:
+            self.locate(axis for grid in grids for axis in grid)
+            self._interpolations[grids] = Interpolation(grids, self._positions)
+        return self._interpolations[grids]
 
     def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
         """`exact_derivatives`, with negligible working weights set to zero.

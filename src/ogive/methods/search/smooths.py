@@ -7,7 +7,7 @@ smooths too. `SmoothDesign` presents them as a design matrix that is never forme
 certify that they reached the minimum.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Final
@@ -15,11 +15,10 @@ from typing import Final
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
-from ogive.methods.search.axes import ALL, Chosen, Grid
-from ogive.methods.search.rows import Rows, node_count
-from ogive.numerics.kernels.grids import accumulate as share_out
+from ogive.methods.search.axes import Grid
+from ogive.methods.search.rows import Rows
 from ogive.numerics.kernels.passes import Targets
-from ogive.numerics.kernels.threads import chunk_bounds, each, total
+from ogive.numerics.kernels.threads import Bounds, chunk_bounds, each, total
 from ogive.numerics.matrices.design import EMPTY, Design
 from ogive.numerics.optimize.objective import Point, Preconditioner
 from ogive.solve.objectives.data import Block
@@ -29,12 +28,12 @@ from ogive.solve.objectives.penalty import Penalty
 # float32 is safe while the summed working weights are under so many times each prior's precision.
 _MOST_PRECISION_RATIO: Final = 1e5
 _TILE_ENTRIES: Final = 64_000  # of the design, which stay in the cache while every grid reads them
-_LEAST_TILE_ROWS: Final = 128
-_TILES_PER_CHUNK: Final = 8  # whose design rows are formed at a time
+_LEAST_TILE_ROWS: Final = 256
 # Each thread holds a whole matrix of sums, so only many rows are shared out, and among few.
 _LEAST_ROWS_TO_SHARE: Final = 10_000
 _SHARES: Final = 4
-_GRID_COST: Final = 16  # of interpolating one row on one grid, in entries read
+_GRID_COST: Final = 4  # of interpolating one row on one grid, in entries read
+_CHUNK_OVERHEAD: Final = 50_000  # of a chunk's calls from Python, in the same units
 
 
 @dataclass(eq=False)
@@ -64,9 +63,13 @@ class Smooth:
         """The names of the columns that it reads."""
         return tuple(axis.column for axis in self.grid)
 
-    def values(self, coef: Floats) -> Floats:
-        """The values under `coef`, of shape (nodes, linear predictors)."""
-        return coef.T.copy() if self.basis is None else self.basis @ coef.T
+    @property
+    def on_fewest_nodes(self) -> tuple[Grid, Floats | None]:
+        """The grid and basis that give its values most cheaply: a line needs only its two ends."""
+        ends = self.grid[0].ends
+        if self.shape == "straight" and ends and self.basis is not None:
+            return (ends,), self.basis[:: len(self.basis) - 1]
+        return self.grid, self.basis
 
     def gather(self, node_sums: Floats) -> Floats:
         """Convert sums by node, of shape (..., nodes, m), to sums by coefficient, (..., m, k)."""
@@ -96,11 +99,12 @@ def assign(smooths: Sequence[Smooth], coef: Floats) -> None:
         smooth.coef = coef[:, coef_slice]
 
 
-def node_values(smooths: Sequence[Smooth], coef: Floats) -> dict[Grid, Floats]:
-    """For each grid, its smooths' summed values under `coef`: (nodes, linear predictors)."""
+def node_values(smooths: Sequence[Smooth]) -> dict[Grid, Floats]:
+    """For each grid, its smooths' summed values, of shape (nodes, linear predictors)."""
     tables: dict[Grid, Floats] = {}
-    for smooth, coef_slice in zip(smooths, slices(smooths), strict=True):
-        tables[smooth.grid] = tables.get(smooth.grid, 0.0) + smooth.values(coef[:, coef_slice])
+    for smooth in smooths:
+        values = smooth.coef.T if smooth.basis is None else smooth.basis @ smooth.coef.T
+        tables[smooth.grid] = tables.get(smooth.grid, 0.0) + values
     return tables
 
 
@@ -109,41 +113,39 @@ def grams(
     smooths: Sequence[Smooth],
     working_weights: Floats,
     grids: Sequence[Grid] = (),
-    known: int = 0,
 ) -> Floats:
-    """X'WX for the design X of some core smooths, and below it N'WX for the nodes of `grids`.
+    """X'WX for the design X of some core smooths, or N'WX for the nodes of any `grids`.
 
     There is one matrix for each linear predictor's `working_weights`, so the shape is (linear
-    predictors, coefficients - known + nodes, coefficients). The first `known` rows are left out.
+    predictors, coefficients or nodes, coefficients).
     The result is in float32 where the priors are strong enough to hide its rounding.
     """
-    coef_slices = slices(smooths)
-    width = coef_slices[-1].stop
-    # The rows of the result at which each grid's nodes begin, and last their number.
-    starts = list(accumulate(map(node_count, grids), initial=width - known))
+    widths = np.array([smooth.coef.shape[1] for smooth in smooths])
+    width = int(widths.sum())
     tile_rows = max(_LEAST_TILE_ROWS, _TILE_ENTRIES // width)
-    chunk_rows = _TILES_PER_CHUNK * tile_rows
     variances = (smooth.variance for smooth in smooths if smooth.shape != "intercept")
     precision_ratio = working_weights.sum(axis=0).max() * max(variances, default=0)
     dtype: type = np.float32 if precision_ratio < _MOST_PRECISION_RATIO else np.float64
-    bases: list[Floats] = [np.asarray(smooth.basis, dtype) for smooth in smooths]
+    own_grids, bases = zip(*(smooth.on_fewest_nodes for smooth in smooths), strict=True)
+    entries: Floats = np.concatenate(bases, axis=None, dtype=dtype)
+    from_smooths = rows.on(*own_grids)
+    from_grids = rows.on(*grids)
 
     def of_rows(chosen: Ints, k: int) -> Floats:
-        sums = np.zeros((starts[-1], width), dtype)
-        for low in range(0, len(chosen), chunk_rows):
-            chunk = chosen[low : low + chunk_rows]
-            design: Floats = np.zeros((len(chunk), width), dtype)
-            root_weights = np.sqrt(working_weights[chunk, k, None], dtype=dtype)
-            for smooth, basis, coef_slice in zip(smooths, bases, coef_slices, strict=True):
-                rows.interpolate(smooth.grid, basis, design, chunk, coef_slice.start)
-            design *= root_weights
-            sums[: starts[0]] += design[:, known:].T @ design
-            design *= root_weights  # which makes it WX
-            located = [rows.on(grid, chunk) for grid in grids]
-            for first in range(0, len(chunk), tile_rows):
-                tile = slice(first, first + tile_rows)
-                for (u, v, size), (start, end) in zip(located, pairwise(starts), strict=True):
-                    share_out(u[tile], v[tile], size, design[tile], sums[start:end])
+        smooth_nodes = from_smooths.take(chosen)
+        grid_nodes = from_grids.take(chosen)
+        weights = working_weights[chosen, k, None]
+        factors: Floats = (weights if grids else np.sqrt(weights)).astype(dtype)
+        sums: Floats = np.zeros((grid_nodes.n_nodes or width, width), dtype)
+        for start in range(0, len(chosen), tile_rows):
+            tile_factors = factors[start : start + tile_rows]
+            design: Floats = np.empty((len(tile_factors), width), dtype)
+            smooth_nodes.fill_design(entries, widths, design, start)
+            design *= tile_factors
+            if grids:
+                grid_nodes.node_sums(design, start, sums)
+            else:
+                sums += design.T @ design
         return sums
 
     def of_predictor(k: int) -> Floats:
@@ -164,21 +166,23 @@ class SmoothDesign(Design):
     def __init__(self, rows: Rows, smooths: Sequence[Smooth]) -> None:
         self._rows = rows
         self.smooths = smooths
-        self.grids = list(dict.fromkeys(smooth.grid for smooth in smooths))
+        grids, self._bases = zip(*(smooth.on_fewest_nodes for smooth in smooths), strict=True)
+        distinct = list(dict.fromkeys(grids))
+        self._interpolation = rows.on(*distinct)
+        nodes_of = dict(zip(distinct, self._interpolation.slices, strict=True))
+        self._node_slices = [nodes_of[grid] for grid in grids]
+        self._coef_slices = slices(smooths)
         self.n_rows = len(rows)
-        self.width = slices(smooths)[-1].stop
+        self.width = self._coef_slices[-1].stop
         self.centre = np.zeros(self.width - 1)
-        self.row_cost = _GRID_COST * len(self.grids)
-        # Locate the rows now, on the threads. `rows` keeps the positions.
-        each(rows.positions, list({axis: None for grid in self.grids for axis in grid}))
+        self.row_cost = _GRID_COST * len(distinct)
 
     def take(self, chosen: Ints) -> "SmoothDesign":
         return SmoothDesign(self._rows.take(chosen), self.smooths)
 
     def block(self, chosen: Ints) -> Floats:
-        return self._interpolated(
-            node_values(self.smooths, np.eye(self.width)), chosen, len(chosen)
-        )
+        table = self._at_nodes(np.eye(self.width))
+        return self._interpolation.take(chosen).values(table, 0, len(chosen))
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         sums = self.sums(weights)
@@ -187,46 +191,58 @@ class SmoothDesign(Design):
         return sums, np.hstack([squares, sums[:, squares.shape[1] :]])  # levels are 0 or 1
 
     def linear_predictors(self, coef: Floats, offset: Floats = EMPTY) -> Floats:
-        eta = self._interpolated(node_values(self.smooths, coef), ALL, self.n_rows)
+        table = self._at_nodes(coef)
+        eta = np.vstack(
+            each(lambda bounds: self._interpolation.values(table, *bounds), self._chunks(table))
+        )
         return eta[:, 0] if len(coef) == 1 else eta
 
     def sums(self, factors: Floats) -> Floats:
-        return self._by_coefficient(self._by_node(factors.reshape(self.n_rows, -1), ALL))
+        return self._by_coefficient(self._interpolation.node_sums(factors.reshape(self.n_rows, -1)))
 
     def loss_and_gradient(self, coef: Floats, targets: Targets) -> tuple[float, Floats]:
-        tables = node_values(self.smooths, coef)
+        table = self._at_nodes(coef)
         family = self._rows.family
 
-        def of_chunk(bounds: tuple[int, int]) -> Floats:
+        def of_chunk(bounds: Bounds) -> Floats:
             """The chunk's loss in a first row, and below it the derivatives' sums by node."""
-            start, end = bounds
-            chunk = slice(start, end)
-            values = self._interpolated(tables, chunk, end - start)
+            chunk = slice(*bounds)
+            values = self._interpolation.values(table, *bounds)
+            sums = np.zeros((1 + len(table), len(coef)))
             # This turns the linear predictors into the loss's derivatives, in place.
-            loss = family.to_loss_derivatives(values, targets.labels[chunk], targets.weights[chunk])
-            return np.vstack([np.full((1, len(coef)), loss), self._by_node(values, chunk)])
+            sums[0] = family.to_loss_derivatives(
+                values, targets.labels[chunk], targets.weights[chunk]
+            )
+            self._interpolation.node_sums(values, chunk.start, sums[1:])
+            return sums
 
-        # Each grid is a call from Python, which only thousands of rows repay.
-        nodes = sum(map(len, tables.values()))
-        sums = total(of_chunk, chunk_bounds(self.n_rows, _GRID_COST * len(coef), nodes * len(coef)))
+        sums = total(of_chunk, self._chunks(table))
         return float(sums[0, 0]), self._by_coefficient(sums[1:])
 
-    def _interpolated(self, tables: dict[Grid, Floats], chunk: Chosen, count: int) -> Floats:
-        """For a chunk of `count` rows, the sum of the values that each grid's table gives."""
-        out = np.zeros((count, tables[self.grids[0]].shape[1]))
-        for grid, table in tables.items():
-            self._rows.interpolate(grid, table, out, chunk)
-        return out
+    def _chunks(self, table: Floats) -> list[Bounds]:
+        """The chunks of rows for a pass with a `table` of values at the nodes."""
+        row_cost = self.row_cost * table.shape[1]
+        return chunk_bounds(self.n_rows, row_cost, _CHUNK_OVERHEAD + table.size)
 
-    def _by_node(self, factors: Floats, chunk: slice) -> Floats:
-        """A chunk's `factors`, summed at the nodes of each grid in turn."""
-        return np.vstack([self._rows.node_sums(grid, factors, chunk) for grid in self.grids])
+    def _parts(self) -> Iterator[tuple[Floats | None, slice, slice]]:
+        """Each smooth's basis, and its places among the nodes and among the coefficients."""
+        return zip(self._bases, self._node_slices, self._coef_slices, strict=True)
 
-    def _by_coefficient(self, by_node: Floats) -> Floats:
-        """Convert the result of `_by_node` to sums for the design's columns."""
-        ends = pairwise(accumulate(map(node_count, self.grids), initial=0))
-        by_grid = {grid: by_node[slice(*end)] for grid, end in zip(self.grids, ends, strict=True)}
-        return np.hstack([smooth.gather(by_grid[smooth.grid]) for smooth in self.smooths])
+    def _at_nodes(self, coef: Floats) -> Floats:
+        """The smooths' summed values at the nodes of each grid: (nodes, linear predictors)."""
+        table = np.zeros((self._interpolation.n_nodes, len(coef)))
+        by_column = coef.T
+        for basis, nodes, columns in self._parts():
+            table[nodes] += by_column[columns] if basis is None else basis.dot(by_column[columns])
+        return table
+
+    def _by_coefficient(self, node_sums: Floats) -> Floats:
+        """Convert sums at the nodes to sums for the design's columns, of shape (k, width)."""
+        sums = np.empty((node_sums.shape[1], self.width))
+        by_node = node_sums.T
+        for basis, nodes, columns in self._parts():
+            sums[:, columns] = by_node[:, nodes] if basis is None else by_node[:, nodes].dot(basis)
+        return sums
 
 
 def linear_predictors(rows: Rows, smooths: Sequence[Smooth]) -> Floats:

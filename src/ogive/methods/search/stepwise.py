@@ -12,7 +12,6 @@ A *grid* is the knots or levels of one column, or of two for a *pair* (an intera
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from itertools import accumulate
 from typing import Final
 
 import numpy as np
@@ -31,7 +30,7 @@ from ogive.methods.search.evidence import (
     forward_selection,
     score_tests,
 )
-from ogive.methods.search.rows import Rows, node_count
+from ogive.methods.search.rows import Rows
 from ogive.methods.search.smooths import (
     Smooth,
     SmoothObjective,
@@ -47,7 +46,7 @@ from ogive.solve.linear import Solver, find_minimum
 
 _MOST_ROUNDS: Final = 12
 # The share of the straight model's loss that a round must remove, to be followed by another.
-_LEAST_PROGRESS: Final = 0.003
+_LEAST_PROGRESS: Final = 0.01
 _FINALISTS: Final = 10  # smooths that a round considers together
 _MOST_CORE_LEVELS: Final = 100  # a category with more is a wide smooth
 _MOST_ADDED_COEFFICIENTS: Final = 1200  # for each linear predictor
@@ -131,6 +130,7 @@ class Search:
         growth = max(1.0, rows.weights.sum() / self.rows.weights.sum())
         for smooth in self.smooths:  # the sample had as many clusters, but thinner ones
             smooth.design_effect = 1 + (smooth.design_effect - 1) * growth
+        candidates.straight_loss *= growth
         self.sample = self.rows.reweighted_to(rows)
         self.rows = rows
         self.fit(_LOOSE_TOL / 100)
@@ -151,6 +151,7 @@ class Search:
         """
         ready = [posterior] if posterior else []
         start = posterior.mean if posterior else coefficients(self.smooths)
+        start = self.rows.family.sum_to_zero(start)  # steps cannot undo a shift of all classes
 
         def preconditioner_at(coef: Floats) -> Preconditioner:
             assign(self.smooths, coef)
@@ -188,7 +189,7 @@ class Search:
         """Add up to `max_terms` curves and pairs, until a round hardly lowers the loss."""
         self.fit(_LOOSE_TOL)
         self._fit_variances(self.posterior())
-        straight_loss = self._loss()
+        straight_loss = candidates.straight_loss = self._loss()
         for count in range(_MOST_ROUNDS if max_terms else 0):
             # Curves go first, or pairs of correlated columns would stand in for them. Under a
             # limit on terms, all compete from the start.
@@ -246,9 +247,11 @@ class Search:
         if len(grids) < max_terms:
             self._residuals = Residuals(rows, derivatives, working_weights, self._residuals)
             grids = candidates.shortlist(self._residuals, with_pairs)
+        if not grids:
+            return False
 
         # Test each of their shapes alone.
-        nodes_by_core = grams(rows, core, working_weights, grids, known=posterior.core)
+        nodes_by_core = grams(rows, core, working_weights, grids)
         sandwich = None
         if rows.clusters is not None:
             sandwich = Sandwich(rows, posterior, derivatives, working_weights)
@@ -261,14 +264,14 @@ class Search:
             return False
 
         # Test the finalists together, since they may explain the same thing.
-        ends = list(accumulate(map(node_count, grids)))
-        by_grid = dict(zip(grids, np.split(nodes_by_core, ends[:-1], axis=1), strict=True))
-        cross = np.concatenate([new.gather(by_grid[new.grid]).mT for new in finalists], axis=1)
+        nodes = dict(zip(grids, rows.on(*grids).slices, strict=True))
+        by_smooth = [new.gather(nodes_by_core[:, nodes[new.grid]]).mT for new in finalists]
+        cross = np.concatenate(by_smooth, axis=1)
         new_gram = grams(rows, finalists, working_weights)
         explained = cross @ posterior.roots
         information = new_gram - explained @ explained.mT
         gradient = np.hstack(
-            [new.gather(rows.node_sums(new.grid, derivatives)) for new in finalists]
+            [new.gather(rows.on(new.grid).node_sums(derivatives)) for new in finalists]
         )
         taken = forward_selection(finalists, gradient, information, rows.free_share, threshold)
 

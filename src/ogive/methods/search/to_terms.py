@@ -14,7 +14,7 @@ import numpy as np
 from ogive._util.arrays import Floats
 from ogive.methods.search.axes import CONSTANT, Axis, ColumnAxes, Grid
 from ogive.methods.search.rows import Rows
-from ogive.methods.search.smooths import Smooth, coefficients, node_values
+from ogive.methods.search.smooths import Smooth, node_values
 from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.base import DenseEncoder
 from ogive.model.terms.factors import Category, Curve, Factor, MissingIndicator, Term
@@ -37,14 +37,14 @@ def as_terms(
     The coefficients have shape (linear predictors, 1 + design columns). Each input column's terms
     come in turn, and then the interactions.
     """
-    tables = node_values(smooths, coefficients(smooths))
+    tables = node_values(smooths)
     intercept = tables.pop((CONSTANT,))[0]
     added = {smooth.grid for smooth in smooths if smooth.added}
     shares = rows.weights[:, None] / rows.weights.sum()
 
     def term_of(grid: Grid, indicator: MissingIndicator | None = None) -> FittedTerm:
         table = tables.pop(grid)
-        mass = rows.node_sums(grid, shares)[:, 0]
+        mass = rows.on(grid).node_sums(shares)[:, 0]
         if grid in added:
             factors, bases = zip(*_spanning_factors(grid, table), strict=True)
         else:

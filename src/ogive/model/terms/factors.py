@@ -23,6 +23,7 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.errors import InputError
 from ogive.model.terms.inputs import Inputs, Record, are_among
+from ogive.numerics.kernels.vectors import count_at_most
 from ogive.tables.formatting import spell
 
 
@@ -251,7 +252,7 @@ class Curve(_OfExpression, tag="curve", tag_field="kind"):
     def basis(self, inputs: Inputs) -> list[Floats]:
         """Its design columns, by Horner's rule."""
         x = evaluate(self.expression, inputs)
-        segment = np.searchsorted(self.breaks, x, side="right")
+        segment = count_at_most(np.array(self.breaks), x)
         from_origin = x - np.take(self.origins, segment)
         columns = []
         for column in np.array(self.pieces).transpose(0, 2, 1):

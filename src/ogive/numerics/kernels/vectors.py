@@ -13,6 +13,9 @@ from ogive._util.arrays import Array, Floats, Ints
 from ogive.numerics.kernels.threads import each, total
 
 _CHUNK_ENTRIES: Final = 2**16
+# For `count_at_most`: a comparison with each break beats a binary search within these limits.
+_MOST_BREAKS: Final = 100
+_LEAST_VALUES: Final = 4000
 
 
 def _chunks(length: int, step: int = _CHUNK_ENTRIES) -> list[slice]:
@@ -44,6 +47,22 @@ def apply_by_chunks(function: Callable[..., Any], *arrays: Array) -> None:
         return 0
 
     sum_over_chunks(of_chunk, len(widest), widest[:1].size or 1)
+
+
+def count_at_most(breaks: Floats, values: Floats) -> Ints:
+    """For each value, how many of the sorted `breaks` are at most that. A NaN counts them all."""
+    if len(breaks) > _MOST_BREAKS or len(values) < _LEAST_VALUES:
+        return np.searchsorted(breaks, values, side="right")
+    counts = np.empty(len(values), np.intp)
+
+    def fill(chunk: Floats, out: Ints) -> None:
+        n_above = np.zeros(len(chunk), np.uint8)
+        for value in breaks.tolist():  # unlike a search, this has no branch to mispredict
+            n_above += (chunk < value).view(np.uint8)
+        out[:] = len(breaks) - n_above
+
+    apply_by_chunks(fill, np.ascontiguousarray(values), counts)
+    return counts
 
 
 # Arithmetic for the optimisers
