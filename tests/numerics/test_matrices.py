@@ -8,6 +8,7 @@ from scipy import sparse
 from ogive.model.families import family_of
 from ogive.numerics.matrices.coded import DenseAndCoded
 from ogive.numerics.matrices.dense import Dense, SeparateColumns
+from ogive.numerics.matrices.design import Strengths
 from ogive.numerics.matrices.explicit import ExplicitMatrix
 from ogive.numerics.matrices.sparse import Sparse
 from ogive.solve.objectives.data import Block
@@ -115,7 +116,8 @@ def test_stacked_grams_and_group_sums_match_numpy(kind, count):
 
 @pytest.mark.parametrize("collinearity", [0.0, 1e4], ids=["float32 Hessian", "float64 Hessian"])
 @pytest.mark.parametrize("has_values", [False, True])
-def test_compiled_newton_finds_the_minimum_on_coded_columns(has_values, collinearity):
+@pytest.mark.parametrize("lasso_share", [0, 1])
+def test_compiled_newton_finds_the_minimum_on_coded_columns(has_values, collinearity, lasso_share):
     rng = np.random.default_rng(4)
     rows = 700
     numbers = rng.standard_normal((rows, 20)) + collinearity * rng.standard_normal((rows, 1))
@@ -131,14 +133,17 @@ def test_compiled_newton_finds_the_minimum_on_coded_columns(has_values, collinea
     X = np.hstack([coded, numbers])
     y, weights = rng.integers(0, 2, rows), rng.random(rows)
     ridge = np.append(0.0, rng.uniform(0.5, 2, 50))
-    result = design.newton(
-        np.zeros(51), Block(design, y, family_of(2), weights).targets, ridge, 1e-12, 20
-    )
+    lasso = lasso_share * ridge
+    targets = Block(design, y, family_of(2), weights).targets
+    result = design.newton(np.zeros(51), targets, Strengths(ridge, lasso), 1e-12, 20)
     coef = result.minimum.point.x
     loss, gradient = loss_and_gradient(X, y, coef[None], weights)
     assert result.minimum.converged
-    assert result.minimum.point.value == pytest.approx(loss + ridge @ coef**2 / 2, rel=1e-10)
-    np.testing.assert_allclose(gradient[0] + ridge * coef, 0, atol=1e-6 * (1 + collinearity))
+    penalty = ridge @ coef**2 / 2 + lasso @ abs(coef)
+    assert result.minimum.point.value == pytest.approx(loss + penalty, rel=1e-10)
+    violations = abs(gradient[0] + ridge * coef + lasso * np.sign(coef)) - lasso * (coef == 0)
+    assert violations.max() < 1e-6 * (1 + collinearity)
+    assert (coef == 0).any() == bool(lasso_share)
     np.testing.assert_allclose(result.sums[1:], weights @ X)
 
 

@@ -21,6 +21,7 @@ from ogive._util.arrays import Floats
 from ogive._util.checks import require_choice, require_count, require_number
 from ogive._util.errors import FitError, InputError, option
 from ogive.model.families import family_of
+from ogive.numerics.matrices.design import Strengths
 from ogive.numerics.optimize.gradient_methods import (
     bfgs,
     gradient_descent,
@@ -36,7 +37,7 @@ from ogive.numerics.optimize.objective import (
     minimize,
     never_rising,
 )
-from ogive.solve.certificate.certifier import Certifier
+from ogive.solve.certificate.certifier import Certifier, proved_tol
 from ogive.solve.certificate.duality_gap import gap_from_penalty
 from ogive.solve.column_lasso import ColumnLasso, is_solved_by_columns
 from ogive.solve.dual_ascent import dual_ascent, suits_dual_ascent
@@ -278,7 +279,7 @@ def _penalised_minimum(
         return find_minimum(LogisticObjective(data, penalty, fit_intercept), solver, start, reduced)
     tol = solver.accuracy_for_lasso()
     if is_solved_by_columns(data, penalty):
-        return ColumnLasso(data.in_memory, fit_intercept, start).fit(penalty, tol, solver.max_iter)
+        return _by_columns(data.in_memory, penalty, fit_intercept, start, tol, solver.max_iter)
     sample = None
     if start is None and (size := sample_size(data)):
         sample = data.sample(size)
@@ -296,8 +297,29 @@ def _penalised_minimum(
     return elastic_net.fit(penalty, tol, solver.max_iter, patience)
 
 
+def _by_columns(
+    data: Block,
+    penalty: Penalty,
+    fit_intercept: bool,
+    start: Floats | None,
+    tol: float,
+    max_iter: int,
+) -> Minimum:
+    """Minimise an elastic net by `_fused_newton`, and by `ColumnLasso` where that falls short."""
+    objective = LassoObjective(data, penalty, fit_intercept)
+    earlier: list[float] = []
+    x = objective.start() if start is None else start
+    if near := _fused_newton(Task(objective, x, tol, max_iter, None)):
+        if near.converged and near.gap <= proved_tol(tol) * near.point.value:
+            return near
+        start = near.point.x
+        earlier = near.history[:-1]
+    minimum = ColumnLasso(data, fit_intercept, start).fit(penalty, tol, max_iter - len(earlier))
+    return minimum._replace(history=never_rising(earlier + minimum.history))
+
+
 class Task(NamedTuple):
-    """What a shortcut is given: a smooth objective, a start, limits, and any reduced problem."""
+    """What a shortcut is given: an objective, a start, limits, and any reduced problem."""
 
     objective: LogisticObjective
     start: Floats
@@ -366,7 +388,8 @@ def _fused_newton(task: Task) -> Minimum | None:
         return None
     rows = objective.data.subsample
     steps = min(task.max_iter, _MOST_FUSED_STEPS)
-    fused = rows.design.newton(task.start, rows.targets, objective.ridge, task.tol, steps)
+    penalty = Strengths(objective.ridge, objective.lasso)
+    fused = rows.design.newton(task.start, rows.targets, penalty, task.tol, steps)
     if fused is None:
         return None
     if not fused.minimum.converged:

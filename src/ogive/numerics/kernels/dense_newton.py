@@ -1,8 +1,9 @@
-"""A whole Newton fit of a binary logit with a ridge penalty, in one compiled call.
+"""A whole Newton fit of a binary logit with a ridge or an elastic net, in one compiled call.
 
 It is for designs so small that a pass over the rows costs less than Python would add to it.
-The objective is ``sum(weight * log(1 + exp(margin))) + sum(ridge * coef**2) / 2``. A row's margin
-is the log-odds against its observed class: its linear predictor times ``1 - 2 * label``.
+The objective is ``sum(weight * log(1 + exp(margin))) + sum(ridge * coef**2) / 2``, plus any
+``sum(lasso * abs(coef))``. A row's margin is the log-odds against its observed class: its linear
+predictor times ``1 - 2 * label``.
 
 The dense columns are copied once, with each row times that sign. The copy is laid out by tiles of
 rows that fit in the processor's cache, and by columns within a tile, so that loops over rows
@@ -17,6 +18,7 @@ import numpy as np
 from ogive._util.arrays import Array, Floats
 from ogive.numerics.kernels.coded_products import add_gram
 from ogive.numerics.kernels.codes import entry
+from ogive.numerics.kernels.coordinate_descent import solve_keeping_signs, submatrix, sweep
 from ogive.numerics.kernels.dense import add_products, cell
 from ogive.numerics.kernels.jit import kernel
 from ogive.numerics.kernels.losses import log_loss
@@ -43,11 +45,12 @@ _FAST_SHRINKING: Final = 50
 _FAR: Final = 1e-2
 _SUBSAMPLE_STRIDE: Final = 4
 
-# A converged fit takes up to so many more steps, until the duality gap from its ridge is within
+# A converged fit takes up to so many more steps, until the duality gap from its penalty is within
 # this multiple of the tolerance. A column in large units needs them, and they spare a dearer gap.
 _MOST_EXTRA_STEPS: Final = 3
 _GAP_PER_TOL: Final = 100
 
+_MOST_SWEEPS: Final = 20  # of coordinate descent, which finds a lasso's zeros for one step
 _MOST_TRIALS: Final = 8  # of a line search
 _NOISE: Final = 1e-14  # a relative rise in the objective that may be rounding
 _FLAT: Final = 0.2  # a slope along the line, over the decrement, that ends the search
@@ -107,6 +110,58 @@ def _solve(lower: Floats, vector: Floats) -> None:
 
 
 @kernel
+def _lasso_step(
+    hessian: Floats, least_pivot: float, lasso: Floats, coef: Floats, gradient: Floats, step: Floats
+) -> bool:
+    """Set `step` to the proximal Newton step, given the Hessian's lower triangle.
+
+    It returns False if the Hessian of the non-zero coefficients has a pivot under `least_pivot`.
+    """
+    for j in range(len(coef)):
+        for k in range(j):
+            hessian[k, j] = hessian[j, k]
+    target = coef.copy()
+    slopes = gradient.copy()
+    sweep(hessian, lasso, target, slopes, _MOST_SWEEPS)
+    free = np.empty(len(coef), np.intp)
+    values = np.empty(len(coef))
+    n_free = 0
+    for j in range(len(coef)):
+        step[j] = -coef[j]
+        if target[j] != 0 or lasso[j] == 0:
+            free[n_free] = j
+            values[n_free] = target[j]
+            slopes[n_free] = slopes[j] + lasso[j] * np.sign(target[j])
+            n_free += 1
+    free = free[:n_free]
+    factor = submatrix(hessian, free)
+    if not _factorise(factor, least_pivot):
+        return False
+    solve_keeping_signs(factor.T.copy(), lasso[free], values[:n_free], slopes[:n_free])
+    for k in range(n_free):
+        step[free[k]] += values[k]
+    return True
+
+
+@kernel
+def _lasso_along_line(lasso: Floats, coef: Floats, step: Floats) -> tuple[float, float]:
+    """The lasso's rise over a whole step, and the longest length that the rise still bounds.
+
+    A longer step would take a coefficient past zero.
+    """
+    rise = 0.0
+    longest = np.inf
+    for j in range(len(coef)):
+        target = coef[j] + step[j]
+        # Where the sign stays, a difference would round a short step away.
+        growth = np.sign(target) * step[j] if coef[j] * target > 0 else abs(target) - abs(coef[j])
+        rise += lasso[j] * growth
+        if lasso[j] > 0 and coef[j] * step[j] < 0:
+            longest = min(longest, max(1.0, -coef[j] / step[j]))
+    return rise, longest
+
+
+@kernel
 def _multiply(signed: Floats, coded: Any, signs: Floats, coef: Floats, out: Floats) -> None:
     """Set `out` to the signed design times `coef`. `signed` has shape (tiles, columns, rows)."""
     n_dense = signed.shape[1]
@@ -147,6 +202,16 @@ def _ridge_gap(gradient: Floats, ridge: Floats) -> float:
 
 
 @kernel
+def _worst_violation(lasso: Floats, coef: Floats, gradient: Floats) -> float:
+    """How far a penalised slope's gradient is from its optimal range, as a share of its lasso."""
+    worst = 0.0
+    for j in range(len(coef)):
+        if lasso[j] > 0:
+            worst = max(worst, abs(gradient[j] / lasso[j] + np.sign(coef[j])) - (coef[j] == 0))
+    return worst
+
+
+@kernel
 def _signed_tiles(rows: Any, coded: Any, signs: Floats, n_dense: int) -> Floats:
     """The design's first `n_dense` columns times the rows' `signs`, padded with rows of zeros."""
     n_numbers = len(rows.centre)
@@ -177,6 +242,7 @@ def newton(
     n_dense: int,
     targets: Targets,
     ridge: Floats,
+    lasso: Floats | None,
     tol: float,
     coef: Floats,
     gradient: Floats,
@@ -195,13 +261,13 @@ def newton(
         The `Coded` columns, or None.
     n_dense
         How many columns to copy: the intercept's and those of `rows`, or else all.
-    ridge, coef
-        The penalty and the starting value of each coefficient, the intercept first.
+    ridge, lasso, coef
+        The penalties and the starting value of each coefficient, the intercept first.
     tol
         It has converged after a step whose Newton decrement, the fall that the quadratic model
         predicts, is at most this share of the objective.
     gradient
-        Gets the objective's gradient at the final `coef`.
+        Gets the gradient of the loss and the ridge at the final `coef`.
     history
         Gets the objective at the start and after each step. Its length limits the steps.
     sums
@@ -251,6 +317,8 @@ def newton(
         for j in range(width):
             gradient[j] = ridge[j] * coef[j]
             history[n_steps] += gradient[j] * coef[j] / 2
+            if lasso is not None:
+                history[n_steps] += lasso[j] * abs(coef[j])
         value = history[n_steps]
 
         # A short step has hardly changed the Hessian, whose factor can then serve again.
@@ -303,7 +371,10 @@ def newton(
             if not keeps_hessian:
                 add_gram(rows, coded, np.arange(n_rows), by_row[2], hessian[n_dense:])
         if is_last:
-            is_proved = _ridge_gap(gradient, ridge) <= _GAP_PER_TOL * tol * value
+            if lasso is None:
+                is_proved = _ridge_gap(gradient, ridge) <= _GAP_PER_TOL * tol * value
+            else:
+                is_proved = _worst_violation(lasso, coef, gradient) <= _GAP_PER_TOL * tol
             if is_proved or is_out_of_steps or n_extra_steps == _MOST_EXTRA_STEPS:
                 return n_steps, decrement <= tol * value
             n_extra_steps += 1
@@ -318,22 +389,31 @@ def newton(
                 hessian[j, j] = max(dense_hessian[j, j], diagonal[j])
             for j in range(width):
                 hessian[j, j] += ridge[j]
-            if not _factorise(hessian, _LEAST_FLOAT32_PIVOT if in_float32 else _LEAST_PIVOT):
-                if not in_float32:
-                    return n_steps, False
-                in_float32 = False
-                decrement = np.inf  # which asks for a new Hessian
-                continue
-        for j in range(width):
-            step[j] = -gradient[j]
-        _solve(hessian, step)
+        least_pivot = _LEAST_FLOAT32_PIVOT if in_float32 else _LEAST_PIVOT
+        lasso_rise = 0.0
+        longest = np.inf
+        if lasso is None:
+            is_regular = keeps_hessian or _factorise(hessian, least_pivot)
+            for j in range(width):
+                step[j] = -gradient[j]
+            if is_regular:
+                _solve(hessian, step)
+        else:
+            is_regular = _lasso_step(hessian, least_pivot, lasso, coef, gradient, step)
+            lasso_rise, longest = _lasso_along_line(lasso, coef, step)
+        if not is_regular:
+            if not in_float32:
+                return n_steps, False
+            in_float32 = False
+            decrement = np.inf  # which asks for a new Hessian
+            continue
         earlier_decrement = decrement
-        decrement = 0.0
-        ridge_slope = 0.0
+        decrement = -lasso_rise / 2
+        penalty_slope = lasso_rise
         ridge_curvature = 0.0
         for j in range(width):
             decrement -= gradient[j] * step[j] / 2
-            ridge_slope = ridge_slope + ridge[j] * coef[j] * step[j]
+            penalty_slope = penalty_slope + ridge[j] * coef[j] * step[j]
             ridge_curvature = ridge_curvature + ridge[j] * step[j] * step[j]
 
         # Search for its length, by Newton's method in one variable. That needs only the margins.
@@ -342,14 +422,13 @@ def newton(
         loss_before = loss
         for trial in range(_MOST_TRIALS):
             loss, slope, curvature = _loss_along_line(margins, change, length, weights, by_row)
-            fall = loss_before - loss - length * (ridge_slope + length * ridge_curvature / 2)
-            slope += ridge_slope + length * ridge_curvature
-            if fall >= -_NOISE * value and (
-                abs(slope) <= _FLAT * decrement or trial >= 2 or keeps_hessian
-            ):
+            fall = loss_before - loss - length * (penalty_slope + length * ridge_curvature / 2)
+            slope += penalty_slope + length * ridge_curvature
+            is_flat = abs(slope) <= _FLAT * decrement or (slope < 0 and length == longest)
+            if fall >= -_NOISE * value and (is_flat or trial >= 2 or keeps_hessian):
                 break
             ideal = length - slope / (curvature + ridge_curvature)
-            length = min(max(ideal, length / 4), 4 * length) if fall > 0 else length / 4
+            length = min(max(ideal, length / 4), 4 * length, longest) if fall > 0 else length / 4
         else:
             return n_steps, False
         for j in range(width):

@@ -23,6 +23,7 @@ from ogive.numerics.matrices.design import (
     LEVERAGE_CAP,
     Design,
     NewtonResult,
+    Strengths,
     Weightings,
     frozen,
     spread_over,
@@ -135,7 +136,7 @@ class DenseAndCoded(Design):
     # Products
 
     def newton(
-        self, start: Floats, targets: Targets, ridge: Floats, tol: float, max_steps: int
+        self, start: Floats, targets: Targets, penalty: Strengths, tol: float, max_steps: int
     ) -> NewtonResult | None:
         if self.width > MOST_NEWTON_COLUMNS:
             return None
@@ -144,7 +145,7 @@ class DenseAndCoded(Design):
         indicators_cost += self.width - self.dense.width
         n_dense = self.width if indicators_cost < self._coded_gram_cost else self.dense.width
         columns = self.dense.rows, self._coded, n_dense
-        return self._compiled_newton(columns, start, targets, ridge, tol, max_steps)
+        return self._compiled_newton(columns, start, targets, penalty, tol, max_steps)
 
     def group_sums(self, groups: Ints, n_groups: int, factors: Floats) -> Floats:
         sums = np.zeros((n_groups, self.width))

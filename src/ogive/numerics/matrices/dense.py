@@ -22,6 +22,7 @@ from ogive.numerics.matrices.design import (
     LEVERAGE_CAP,
     Design,
     NewtonResult,
+    Strengths,
     frozen,
     spread_over,
 )
@@ -194,13 +195,13 @@ class Dense(Design):
         return loss, gradient, hessian
 
     def newton(
-        self, start: Floats, targets: Targets, ridge: Floats, tol: float, max_steps: int
+        self, start: Floats, targets: Targets, penalty: Strengths, tol: float, max_steps: int
     ) -> NewtonResult | None:
         if self.width > MOST_NEWTON_COLUMNS:
             return None
         self._compile_passes(start[None], targets)
         columns = self.rows, None, self.width
-        return self._compiled_newton(columns, start, targets, ridge, tol, max_steps)
+        return self._compiled_newton(columns, start, targets, penalty, tol, max_steps)
 
     def _compile_passes(self, coef: Floats, targets: Targets) -> None:
         """Compile the usual passes at a memory layout's first fit, so a larger fit won't wait."""

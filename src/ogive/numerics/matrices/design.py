@@ -125,6 +125,13 @@ def lower_products(vectors: Floats, has_diagonal: bool = True) -> Floats:
     return products
 
 
+class Strengths(NamedTuple):
+    """An elastic net's two strengths for each column of a design, with 0 for the intercept's."""
+
+    ridge: Floats
+    lasso: Floats
+
+
 class NewtonResult(NamedTuple):
     """What `Design.newton` returns.
 
@@ -298,11 +305,11 @@ class Design(ABC):
         return loss, gradient, hessian
 
     def newton(
-        self, start: Floats, targets: Targets, ridge: Floats, tol: float, max_steps: int
+        self, start: Floats, targets: Targets, penalty: Strengths, tol: float, max_steps: int
     ) -> NewtonResult | None:
         """Fit a binary logit by Newton's method in one compiled call; None if this design cannot.
 
-        `start` and `ridge` have a value for each column of Z. `tol` is relative to the objective.
+        `start` has a value for each column of Z. `tol` is relative to the objective.
         """
         return None
 
@@ -311,18 +318,19 @@ class Design(ABC):
         columns: tuple[Any, Any, int],
         start: Floats,
         targets: Targets,
-        ridge: Floats,
+        penalty: Strengths,
         tol: float,
         max_steps: int,
     ) -> NewtonResult:
         """`newton`, given the first three arguments of its kernel as `columns`."""
         coef = self._to_kernel_layout(start[None])
-        ridge = self._to_kernel_layout(ridge[None])
+        ridge = self._to_kernel_layout(penalty.ridge[None])
+        lasso = self._to_kernel_layout(penalty.lasso[None]) if penalty.lasso.any() else None
         gradient = np.empty(self.width)
         history = np.empty(max_steps + 1)
         sums = np.zeros((2, self.width))
         n_steps, converged = dense_newton.newton(
-            *columns, targets, ridge, tol, coef, gradient, history, sums
+            *columns, targets, ridge, lasso, tol, coef, gradient, history, sums
         )
         coef, gradient, column_sums, working_sums = (
             self._from_kernel_layout([vector])[0] for vector in (coef, gradient, *sums)
