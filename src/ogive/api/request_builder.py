@@ -148,7 +148,7 @@ class RequestBuilder:
         candidates = [
             name for name in self._roles.candidate_predictors(names) if name != self.options.trials
         ]
-        formula = parse_formula(text, names, candidates)
+        formula = parse_formula(text, tuple(names), tuple(candidates))
         if isinstance(self._request.method, methods.Network) and not formula.has_intercept:
             raise InputError("A network always has intercepts, so its formula cannot drop them.")
         if self.options.trials is not None:

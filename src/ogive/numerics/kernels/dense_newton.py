@@ -24,7 +24,7 @@ from ogive.numerics.kernels.jit import kernel
 from ogive.numerics.kernels.losses import log_loss
 from ogive.numerics.kernels.passes import Targets, add_predictors, add_sums
 
-_TILE: Final = 192  # rows
+_TILE: Final = 256  # rows
 _PADDED_TILE: Final = _TILE + 16  # keeps a tile's columns in different cache sets
 _LEAST_PIVOT: Final = 1e-12  # relative to its diagonal entry; below it, the Hessian is singular
 # A Hessian only steers the steps. So that of this many dense columns is summed in float32, which is

@@ -7,6 +7,7 @@ terms are set apart from the rest.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from typing import Final
 
@@ -65,7 +66,8 @@ def name_of(factor: Node) -> str:
     return factor.value if factor.is_name else factor.text
 
 
-def parse_formula(text: str, names: Sequence[str], unclaimed: Sequence[str]) -> Formula:
+@lru_cache(maxsize=8)  # a loop over groups or simulations gives the same formula each time
+def parse_formula(text: str, names: tuple[str, ...], unclaimed: tuple[str, ...]) -> Formula:
     """Parse and expand a formula, for a table whose columns have these `names`.
 
     A `.` stands for the `unclaimed` columns, those without another role, except the target's.
