@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import coefficients, customers, documents, duality_gap, objective, problem
+from scipy import sparse, stats
 from sklearn import linear_model
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.exceptions import ConvergenceWarning
@@ -118,3 +119,25 @@ def test_stopping_short_warns():
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         model = LogisticRegression(l1_ratio=1, max_iter=1).fit(*problem(60, 800))
     assert not model.converged_
+
+
+def test_copies_of_a_column_do_not_share_its_slope():
+    X, y = problem(200, 30, strength=3)
+    for matrix in (np.hstack([X, X, -X]), sparse.csr_array(np.hstack([X, X, -X]))):
+        slopes = assert_optimal(matrix, y, l1_ratio=1.0).coef_.reshape(3, 30)
+        assert np.count_nonzero(slopes, axis=0).max() == 1
+
+
+@pytest.mark.parametrize("columns", [12, 400])
+def test_a_probit_with_an_offset_meets_the_optimality_conditions(columns):
+    X, y = problem(300, columns, strength=2)
+    offset = np.linspace(-1, 1, 300)
+    table = pd.DataFrame(X).add_prefix("x").assign(known=offset)
+    model = LogisticRegression(C=0.1, l1_ratio=1, link="probit", offset="known").fit(table, y)
+    slopes, signs = model.coef_[0], 2 * y - 1
+    margins = signs * (X @ slopes + model.intercept_ + offset)
+    scores = signs * stats.norm.pdf(margins) / stats.norm.cdf(margins)
+    assert abs(scores.sum()) < 1e-3
+    assert 0 < np.count_nonzero(slopes) < columns
+    np.testing.assert_allclose(0.1 * scores @ X[:, slopes != 0], np.sign(slopes[slopes != 0]), 1e-4)
+    assert abs(0.1 * scores @ X).max() < 1 + 1e-4

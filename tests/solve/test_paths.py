@@ -8,6 +8,12 @@ from sklearn.model_selection import GroupKFold, StratifiedKFold, cross_val_score
 from sklearn.utils.estimator_checks import check_sparsify_coefficients, parametrize_with_checks
 
 from ogive import InputError, LogisticRegression, LogisticRegressionCV, regularisation_path
+from ogive.model.families import family_of
+from ogive.model.terms.matrix import matrix_design
+from ogive.solve.cross_validation import Fold, cross_validate
+from ogive.solve.linear import Solver
+from ogive.solve.objectives.data import Block
+from ogive.solve.path import Path
 
 
 @parametrize_with_checks([LogisticRegressionCV(Cs=3, cv=3)])
@@ -96,3 +102,20 @@ def test_small_classes_get_fewer_folds():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(InputError):
         LogisticRegressionCV(**settings).fit(*problem())
+
+
+def test_paths_that_stop_at_overfitting_choose_what_whole_paths_do():
+    X, y = problem(150, 600)
+    y = 1 * (X[:, :3].sum(axis=1) + np.random.default_rng(0).logistic(size=150) > 0)
+    data = Block(matrix_design(X), y, family_of(2))
+    folds = [Fold.of_rows(*rows, 150) for rows in StratifiedKFold(5).split(X, y)]
+    whole, stopped = (
+        cross_validate(Path(Solver()), data, folds, 20, [1.0], may_stop_early=stops)
+        for stops in (False, True)
+    )
+    reached = ~np.isnan(stopped.scores)
+    assert not reached.all()
+    np.testing.assert_allclose(stopped.scores[reached], whole.scores[reached])
+    assert stopped.best() == whole.best()
+    assert stopped.best(one_standard_error=True) == whole.best(one_standard_error=True)
+    assert np.isfinite(LogisticRegressionCV(l1_ratios=[1.0]).fit(X, y).scores_).all()
