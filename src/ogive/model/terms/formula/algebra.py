@@ -5,7 +5,7 @@ term is a tuple of factors, which are still unevaluated nodes. Offsets, `strata(
 terms are set apart from the rest.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
