@@ -141,3 +141,11 @@ def test_a_probit_with_an_offset_meets_the_optimality_conditions(columns):
     assert 0 < np.count_nonzero(slopes) < columns
     np.testing.assert_allclose(0.1 * scores @ X[:, slopes != 0], np.sign(slopes[slopes != 0]), 1e-4)
     assert abs(0.1 * scores @ X).max() < 1 + 1e-4
+
+
+def test_sweeps_that_never_finish_give_way_to_exact_steps(monkeypatch):
+    monkeypatch.setattr("ogive.solve.column_newton._MOST_NEAR_SWEEPS", 2)
+    X, y = documents(1500, 3000)
+    model = LogisticRegression(C=100, l1_ratio=1).fit(X, y)
+    assert duality_gap(X, y, coefficients(model), 100, 1.0) < 2e-5
+    assert model.n_iter_[0] < 150  # sweeps alone run to the limit of 200

@@ -174,3 +174,9 @@ def test_a_moment_matches_its_other_spellings(written):
 def test_letters_that_all_come_with_a_stop_and_without(written):
     assert written(["Y", "N", "Y", "N", "Y.", "N."] * 10).column("x").levels == ("N", "Y")
     assert written(["Y."]).levels("x", ["N", "Y"]).levels == ("Y",)
+
+
+def test_an_inner_letter_can_be_a_code(written):
+    vowels = ["hid", "hId", "had", "hAd", "hEd"]
+    assert set(written(vowels * 12).levels("x").levels) == set(vowels)
+    assert len(written(["eBay", "ebay", "iPhone", "iphone"] * 12).levels("x").levels) == 2

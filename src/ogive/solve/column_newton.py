@@ -23,7 +23,7 @@ from ogive.numerics.optimize.line_search import MOST_TRIALS
 from ogive.numerics.optimize.quadratic import DenseHessian
 from ogive.solve.certificate.certifier import proved_tol
 from ogive.solve.certificate.duality_gap import penalty_gap, shrunken_penalty_gap
-from ogive.solve.objectives.costs import cholesky_cost
+from ogive.solve.objectives.costs import MOST_HESSIAN_SIZE, cholesky_cost
 from ogive.solve.objectives.data import Block
 
 _SCREENING_SHARE: Final = 0.97  # of its lasso. A zero with a smaller gradient sits out the step.
@@ -134,7 +134,7 @@ class ColumnNewton:
         self._n_hidden_falls = 0
         self._damping = _FIRST_DAMPING
         self._work = 0.0  # on the present working set, in the units of `Costs`
-        self._n_sweeps = 0  # that the last step by coordinate descent took
+        self._n_sweeps = 0  # that the last step by coordinate descent took, or several unfinished
         # The last Hessian, the numbers of its columns, and how many more steps it may serve.
         self._hessian: Floats = np.empty((0, 0))
         self._hessian_columns: Ints = np.arange(0)
@@ -222,10 +222,10 @@ class ColumnNewton:
         if is_near:  # sweeps that cost more than an exact step make the next step exact
             limits = min(int(exact_cost / sweep_cost) + 1, _MOST_NEAR_SWEEPS), _NEAR_REDUCTION
         least_violation = proved_tol(self.tol) / 3 if self.tol > _ROUNDING else 0.0
-        step, self._n_sweeps = column_descent.descend(
-            problem, root.n_rows, *limits, least_violation
-        )
-        self._work += self._n_sweeps * sweep_cost
+        step, n_sweeps = column_descent.descend(problem, root.n_rows, *limits, least_violation)
+        self._work += n_sweeps * sweep_cost
+        is_unfinished = n_sweeps == _MOST_NEAR_SWEEPS and len(slopes) < MOST_HESSIAN_SIZE
+        self._n_sweeps = n_sweeps + self._n_sweeps * is_unfinished
         return step
 
     def _recent_hessian(self, active: WorkingSet, weights: Floats) -> Floats:

@@ -103,12 +103,16 @@ def _are_identifiers(names: Collection[str]) -> bool:
     """Whether a column's usual spellings are identifiers in which case counts, and not words.
 
     Either many have capitals where no word has them, as in 0057Qzk, or many pairs such as A0 and
-    a0 differ in the case of a letter or two that spell no word.
+    a0 differ in the case of a letter or two that spell no word, or one inner letter is a code, as
+    in hid, hId, had and hAd.
     """
     tokens = [name for name in names if _TOKEN.fullmatch(name)]
     numbered = [name for name in tokens if _DIGIT.search(name)]
     if 2 * len(tokens) <= len(names):
         return False
+    twinned = [name for name in tokens if _INNER_CAPITAL.search(name) and name.lower() in names]
+    if len({re.sub("[A-Z]", "_", name) for name in twinned}) < len(twinned):
+        return True
     n_odd_case = sum(map(_has_stray_capitals, tokens))
     are_mostly_odd = len(names) >= _MIN_IDENTIFIERS and 2 * n_odd_case >= len(names)
     if are_mostly_odd and len(set(map(str.lower, names))) < len(names):
