@@ -141,16 +141,15 @@ class Residuals:
             yield (chi_squares - self.rows.free_share * np.log1p(ratio)).sum(axis=0) / 2
 
     def curve_gains(self, axes: Sequence[Axis]) -> Floats:
-        """For each numeric axis, the gain over a line of a curve's broad course or its detail."""
-        most = max((axis.size for axis in axes), default=0)
-        gradients, variances = np.zeros((2, self.rows.n_linear_predictors, len(axes), most))
+        """For each numeric axis, the gain of a curve over a line."""
+        shape = (2, self.rows.n_linear_predictors, len(axes), _CURVE_FEATURES)
+        gradients, variances = np.zeros(shape)
         for j, binned in enumerate(self._binned(axes, without_line=True)):
-            features = binned.components
+            features = binned.components[:, :_CURVE_FEATURES]
             gradients[:, j, : features.shape[1]] = binned.sums(self.loss_derivatives) @ features
             variances[:, j, : features.shape[1]] = binned.sums(self.variances) @ features**2
-        gains = np.array(list(self._gains(gradients, variances)))
-        broad = gains[..., :_CURVE_FEATURES].sum(axis=2)
-        return np.asarray(np.maximum(broad, gains.sum(axis=2) - broad).max(axis=0))
+        gains = [gain.sum(axis=1) for gain in self._gains(gradients, variances)]
+        return np.asarray(np.max(gains, axis=0))
 
     def clustered_gain(self, grid: Grid, clusters: Clusters) -> float:
         """The gain of one curve or pair, after its design effect."""
