@@ -20,6 +20,7 @@ from ogive.numerics.kernels import column_descent
 from ogive.numerics.kernels.coordinate_descent import submatrix
 from ogive.numerics.matrices.columns import Columns
 from ogive.numerics.optimize.line_search import MOST_TRIALS
+from ogive.numerics.optimize.proximal import absolute_growth
 from ogive.numerics.optimize.quadratic import DenseHessian
 from ogive.solve.certificate.certifier import proved_tol
 from ogive.solve.certificate.duality_gap import penalty_gap, shrunken_penalty_gap
@@ -224,8 +225,10 @@ class ColumnNewton:
         least_violation = proved_tol(self.tol) / 3 if self.tol > _ROUNDING else 0.0
         step, n_sweeps = column_descent.descend(problem, root.n_rows, *limits, least_violation)
         self._work += n_sweeps * sweep_cost
-        is_unfinished = n_sweeps == _MOST_NEAR_SWEEPS and len(slopes) < MOST_HESSIAN_SIZE
-        self._n_sweeps = n_sweeps + self._n_sweeps * is_unfinished
+        if n_sweeps == _MOST_NEAR_SWEEPS and len(slopes) < MOST_HESSIAN_SIZE:
+            self._n_sweeps += n_sweeps  # unfinished steps add up, until an exact one is cheaper
+        else:
+            self._n_sweeps = n_sweeps
         return step
 
     def _recent_hessian(self, active: WorkingSet, weights: Floats) -> Floats:
@@ -254,11 +257,7 @@ class ColumnNewton:
         if self.fit_intercept:
             shift = -float(point.derivatives.sum() + weights @ moves) / weights.sum()
             moves += shift
-        # The change in each |slope|. Where the sign stays, a difference would round it away.
-        target = slopes + step
-        growth = np.where(
-            slopes * target > 0, np.sign(slopes) * step, np.abs(target) - np.abs(slopes)
-        )
+        growth = absolute_growth(slopes, step)
         descent = -float(
             point.derivatives @ moves + (working.ridge * slopes) @ step + working.lasso @ growth
         )

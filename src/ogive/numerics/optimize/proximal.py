@@ -9,6 +9,8 @@ from abc import abstractmethod
 from collections import deque
 from typing import Final
 
+import numpy as np
+
 from ogive._util.arrays import Floats, Ints
 from ogive.numerics.optimize.gradient_methods import renewal_pays
 from ogive.numerics.optimize.line_search import MOST_TRIALS, SUFFICIENT_DECREASE
@@ -20,6 +22,12 @@ _MOST_PAIRS: Final = 10  # the steps that correct the Hessian
 # that is worth a trial.
 _HIDDEN_FALL: Final = 100
 _LEAST_FALL: Final = 1e-8
+
+
+def absolute_growth(x: Floats, step: Floats) -> Floats:
+    """``abs(x + step) - abs(x)``, without rounding a short step away where the sign stays."""
+    target = x + step
+    return np.where(x * target > 0, np.sign(x) * step, np.abs(target) - np.abs(x))
 
 
 class Composite(Objective):

@@ -13,7 +13,7 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive.model.families.parameters import ParameterLayout
 from ogive.numerics.optimize.objective import Point
-from ogive.numerics.optimize.proximal import Composite
+from ogive.numerics.optimize.proximal import Composite, absolute_growth
 from ogive.numerics.optimize.quadratic import ApproximateHessian, DenseHessian, DiagonalHessian
 from ogive.solve.objectives.costs import DIAGONAL_ITERATIONS, Costs, cholesky_cost
 from ogive.solve.objectives.data import Block, Data, Sample
@@ -85,10 +85,8 @@ class ElasticNetObjective(Composite):
     def descent(self, point: Point, step: Floats) -> float:
         """The fall in value that a step promises, with the smooth part taken as linear."""
         moved = np.flatnonzero(step != 0)
-        x = point.x[moved]
         step = step[moved]
-        # The change in each |x|. Where the sign stays, a difference would round a short step away.
-        growth = np.where(x * (x + step) > 0, np.sign(x) * step, np.abs(x + step) - np.abs(x))
+        growth = absolute_growth(point.x[moved], step)
         return -float(point.gradient[moved] @ step + self.lassos[moved] @ growth)
 
     def by_column(self, variables: Floats) -> Floats:
