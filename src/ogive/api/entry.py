@@ -29,6 +29,8 @@ def fit(
     positive: Label | None = None,
     reference: Mapping[str, Label] | None = None,
     ignore: Texts | None = None,
+    only: Texts | None = None,
+    text: Texts | None = None,
     categorical: Texts | None = None,
     missing: Literal["drop", "fill", "impute"] | None = None,
     out: PathLike | None = None,
@@ -112,6 +114,11 @@ def fit(
         The level or class that the others are compared with.
     ignore : str | Sequence[str], optional
         Leave a column out.
+    only : str | Sequence[str], optional
+        Use a column, and leave out all others.
+    text : str | Sequence[str], optional
+        Read a column as free text, and predict from its words. They get a penalty of their own,
+        which ogive chooses. A fit for prediction does this unasked.
     categorical : str | Sequence[str], optional
         Read a column as levels.
     missing : Literal["drop", "fill", "impute"], optional

@@ -34,6 +34,7 @@ from ogive.methods.preparation.problem import Problem, build_problem
 from ogive.methods.preparation.reading import table_source
 from ogive.methods.preparation.request import FitRequest
 from ogive.methods.preparation.special_codes import without_coded_outcomes
+from ogive.methods.preparation.text_columns import with_text_columns
 from ogive.methods.sign_constraints import without_held_terms
 from ogive.methods.validation.assessment import FitAssessment, PredictedRows
 from ogive.methods.validation.model_checks import leaks_by_missingness
@@ -66,7 +67,9 @@ def analyse(
     """
     options = builder.options
     request, roles, predictors = _request_and_predictors(table, target, builder)
+    request, roles, predictors, text_notes = with_text_columns(table, request, roles, predictors)
     source = table_source(table, roles, predictors, needs_all=isinstance(request.terms, Formula))
+    source = source.with_notes(*text_notes)
     # One source for each imputation that the table holds; usually there is just one.
     tables = completed_tables(without_coded_outcomes(request, source))
     summary = tables[0].data_summary
@@ -167,6 +170,8 @@ def fit_and_gather(
         raise InputError(f"{option('class_weight')} must leave every class some weight.")
     fit = solve(problem).converged(request.solver)
     problem = without_held_terms(problem, fit)  # those that a sign constraint holds at zero
+    if problem.source.roles.text and not request.builds_own_terms:
+        problem = problem.with_features(fit.model.features)
     source = problem.source
     diagnostics = _notes_on_data(problem)
 

@@ -41,6 +41,7 @@ _RESAMPLING: Final = (
     _CROSS_VALIDATED,
     Setting("auto"),
     Setting("scorecard"),
+    Setting("text"),
 )
 
 
@@ -78,6 +79,8 @@ class RequestBuilder:
             Roles,
             period=None if period is None else str(period),
             ignore=_column_names(options.ignore),
+            only=_column_names(options.only),
+            text=_column_names(options.text),
             categorical=_column_names(options.categorical),
         )
 
@@ -95,7 +98,12 @@ class RequestBuilder:
         solver = self._from_options(Solver, name=options.solver, tol=tol)
         order = None if options.order is None else _class_order(options.order)
         self._request = self._from_options(
-            FitRequest, method=method, solver=solver, terms="decided", order=order
+            FitRequest,
+            method=method,
+            solver=solver,
+            terms="decided",
+            order=order,
+            text=self._roles.text,
         )
         self._refuse_conflicts()
 
@@ -276,4 +284,4 @@ def _column_names(value: Any) -> tuple[str, ...]:
     if value is None:
         return ()
     is_one = isinstance(value, str) or not isinstance(value, Iterable)
-    return tuple(map(str, [value] if is_one else value))
+    return tuple(dict.fromkeys(map(str, [value] if is_one else value)))

@@ -78,6 +78,17 @@ class ScorecardEstimator(Struct, frozen=True):
     double: float
 
 
+class TextEstimator(Struct, frozen=True):
+    """Words under a ridge of inverse strength `C`, beside terms that `others` says how to fit.
+
+    `C` is None if no text helped, and `others` if the terms have no penalty.
+    """
+
+    C: float | None
+    chosen_by: CrossValidation
+    others: "Estimator | None"
+
+
 class OneClassEstimator(Struct, frozen=True):
     """Nothing was estimated, since only one class has weight."""
 
@@ -88,6 +99,7 @@ Estimator = (
     | NetworkEstimator
     | SearchEstimator
     | ScorecardEstimator
+    | TextEstimator
     | OneClassEstimator
 )
 

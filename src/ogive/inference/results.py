@@ -45,6 +45,7 @@ from ogive.model.scorecard_scale import bins_of
 from ogive.model.terms.factors import Curve
 from ogive.model.terms.matrix import Matrix
 from ogive.model.terms.random_effects import RandomEffects
+from ogive.model.words import Word, texts_of, words_by_importance
 from ogive.solve.cross_validation import Validation
 from ogive.solve.linear import Solution, Solver
 from ogive.tables.table import Table
@@ -70,7 +71,8 @@ _PLAIN_KEYS: Final = (
     "icc",
     "confidence",
 )
-_LIST_KEYS: Final = ("random", "correlations", "contrasts", "hypotheses", "vif")
+_LIST_KEYS: Final = ("random", "correlations", "contrasts", "hypotheses", "vif", "words")
+_LISTED_WORDS: Final = 50
 
 
 @dataclass(frozen=True)
@@ -98,12 +100,18 @@ class Coefficient:
 
 
 def coefficients_of(model: Model) -> list[Coefficient]:
-    """A linear model's coefficients, without standard errors.
+    """A linear model's coefficients, without standard errors, and without those of words.
 
     An ordinal model lists its thresholds, and then once the slopes that they share.
     """
     coef = model.layers[0]
-    names = model.features.labels()
+    features = model.features
+    if texts := list(texts_of(model)):
+        coef = np.delete(coef, np.r_[tuple(at for _, at in texts)], axis=1)
+        columns = {text.column for text, _ in texts}
+        others = (term for term in model.terms.terms if columns.isdisjoint(term.variables()))
+        features = model.terms.with_terms(others)
+    names = features.labels()
     if model.family.shares_slopes:
         layout = ParameterLayout(model.family.parameter_groups(model.class_names), len(names))
         keys = layout.names(names)
@@ -205,6 +213,9 @@ class Fit:
     #: How the solver reached the coefficients, and how the folds scored each penalty.
     solution: Solution | None = None
     validation: Validation | None = None
+    #: If words flatter the training rows: some rows' linear predictors under the folds that were
+    #: not trained on them, and those rows' weights.
+    out_of_fold: tuple[Floats, Floats] | None = None
     #: For each term, the test that it has no effect, and that of its proportional odds.
     tests: list[TermTest] | None = None
     proportional_odds: list[TermTest] | None = None
@@ -381,6 +392,11 @@ class Results(Fit):
         if card is None:
             return None
         return {"base": card.base, "bins": [asdict(row) for row in bins_of(self.model.terms)]}
+
+    @property
+    def words(self) -> list[Word]:
+        """For each free text and each class, the words that speak for it most."""
+        return words_by_importance(self.model, _LISTED_WORDS)
 
     @property
     def terms_without_odds(self) -> set[str]:

@@ -27,10 +27,14 @@ def solve(problem: Problem) -> Fit:
     """Estimate a problem's coefficients by the method of its request.
 
     Sign constraints are met by solving the problem several times, unless the method builds its own
-    terms and so meets them itself.
+    terms and so meets them itself. The words of any free text are added to the method's fit.
     """
     if problem.request.monotone and not problem.request.builds_own_terms:
         return fit_within_signs(problem, solve)
+    if problem.source.roles.text and problem.has_words:
+        from ogive.methods.text.fit import fit_with_text
+
+        return fit_with_text(problem, solve)
     match problem.request.method:
         case MaximumLikelihood() as method:
             return fit_by_likelihood(problem, method)

@@ -37,7 +37,7 @@ def fit_of_solution(
     return Fit(model, estimator, solution=solution, C=C, objective=objective, **fields)
 
 
-def _penalty_scales(problem: Problem) -> tuple[float | Floats, list[Diagnostic]]:
+def penalty_scales(problem: Problem) -> tuple[float | Floats, list[Diagnostic]]:
     """The scales by which columns are standardised for the penalty, and a note if they are."""
     request = problem.request
     # A C that the user gives with a formula is meant for its columns as they are written. One that
@@ -53,7 +53,7 @@ def fit_penalised(problem: Problem, method: Penalised) -> Fit:
     """Fit under the elastic net of a given `C` and `l1_ratio`."""
     data = problem.data
     request = problem.request
-    scales, notes = _penalty_scales(problem)
+    scales, notes = penalty_scales(problem)
     start = method.start if np.shape(method.start) == data.shape else None  # type: ignore[arg-type]
     penalty = Penalty.of(method.C, method.l1_ratio, scales)
     solution = fit_linear(data, penalty, request.solver, request.fit_intercept, start)
@@ -65,7 +65,7 @@ def fit_cross_validated(problem: Problem, method: CrossValidated) -> Fit:
     """Score a path of penalties on each fold. Refit under the chosen one, or average fold fits."""
     data = problem.data.in_memory
     source = problem.source
-    scales, notes = _penalty_scales(problem)
+    scales, notes = penalty_scales(problem)
     path = Path(problem.request.solver, problem.request.fit_intercept, scales)
     fold_path = path
     if not method.keeps_folds:  # the folds' fits only rank the penalties, so may be less accurate

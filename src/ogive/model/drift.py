@@ -68,10 +68,20 @@ class Baseline(Record, dict=True):
         """The baseline of some training rows, given the column `summaries` of all of them."""
         names = [] if binned(terms) else [name for name in terms.columns() if name in terms.number]
         cuts = {name: _deciles(_quantities(inputs, name), weights) for name in names}
-        bands = cls(_deciles(-eta[:, 0], weights), [], cuts, {}, _ranges(terms, summaries))
-        score, columns = bands.tally(terms, inputs, eta, weights)
+        bands = cls([], [], cuts, {}, _ranges(terms, summaries))
+        _, columns = bands.tally(terms, inputs, eta, weights)
         shares = {name: (totals / totals.sum()).tolist() for name, totals in columns.items()}
-        return structs.replace(bands, score_shares=(score / score.sum()).tolist(), shares=shares)
+        return structs.replace(bands, shares=shares).with_scores(eta, weights)
+
+    def with_scores(self, eta: Floats, weights: Floats | None) -> "Baseline":
+        """The same baseline, with the score's bands taken from some rows' linear predictors."""
+        bands = structs.replace(self, score_cuts=_deciles(-eta[:, 0], weights))
+        totals = bands._score_totals(eta, weights)
+        return structs.replace(bands, score_shares=(totals / totals.sum()).tolist())
+
+    def _score_totals(self, eta: Floats, weights: Floats | None) -> Floats:
+        score_bands = np.searchsorted(self.score_cuts, -eta[:, 0], side="right")
+        return np.bincount(score_bands, weights, len(self.score_cuts) + 1) * 1.0
 
     @classmethod
     def of_ranges(cls, terms: Terms, summaries: Mapping[str, Summary]) -> "Baseline":
@@ -103,13 +113,11 @@ class Baseline(Record, dict=True):
 
     def tally(self, terms: Terms, inputs: Inputs, eta: Floats, weights: Floats | None) -> Tally:
         """The weight of some rows in each band. The tallies of several chunks add up."""
-        score_bands = np.searchsorted(self.score_cuts, -eta[:, 0], side="right")
-        of_score = np.bincount(score_bands, weights, len(self.score_cuts) + 1) * 1.0
         by_column = {
             name: np.bincount(bands, weights, count) * 1.0
             for name, bands, count in self._bands(terms, inputs)
         }
-        return of_score, by_column
+        return self._score_totals(eta, weights), by_column
 
     def stability(self, tally: Tally) -> Stability | None:
         """The stability indexes of the tallied rows; None for a baseline without bands."""

@@ -17,6 +17,7 @@ from ogive._util.checks import require_count
 from ogive.model.averaging import averaged_predictors, effect_variances
 from ogive.model.families.base import Family
 from ogive.model.terms.design import Terms
+from ogive.model.terms.factors import Term
 from ogive.model.terms.inputs import Inputs
 
 _CHUNK_ENTRIES: Final = 2**21
@@ -78,6 +79,8 @@ class Summands:
         self.are_parallel = family.shares_slopes
         averages = (coef[:, at] @ means[at] for at in terms.slices)
         self._lookups = list(zip(terms.terms, terms.prepared(coef).lookups, averages, strict=True))
+        #: The terms that are sparse blocks, each with its coefficients by design column.
+        self.blocks = terms.prepared(coef).blocks
         self.names = [term.name for term in self.terms.terms]
         self.columns = [term.variables() for term in self.terms.terms]
         self.names += [grouping.label for grouping in terms.random]
@@ -136,33 +139,76 @@ def reasons(summands: Summands, count: int, sign: int = 0) -> Reasons:
     A term's contribution is shared equally among its columns. It is measured towards the positive
     class, or a higher one; with several unordered classes, towards the predicted one and against
     the others' mean. With a `sign` of 1 or -1 only contributions of that sign count; with 0, they
-    are ranked by absolute value.
+    are ranked by absolute value. A sparse block is not one reason: each of its design columns is,
+    under a name such as ``notes[cancel]``.
     """
     require_count("The number of reasons", count, 1)
+    terms = summands.terms
     index = {name: j for j, name in enumerate(dict.fromkeys(chain(*summands.columns)))}
-    names = np.array([*index, None], dtype=object)
-    n_linear_predictors = len(summands.baseline)
-    shape = summands.inputs.n_rows, min(count, len(index))
+    whole = [name for name in index if name not in terms.sparse]
+    n_candidates = len(whole) + sum(encoder.width for encoder in terms.sparse.values())
+    shape = summands.inputs.n_rows, min(count, n_candidates)
     result = Reasons(np.empty(shape, dtype=object), np.empty(shape))
     for rows in summands.chunks():
-        by_column = np.zeros((len(index), len(result.contributions[rows]), n_linear_predictors))
+        n_rows = len(result.contributions[rows])
+        by_column = np.zeros((len(index), n_rows, len(summands.baseline)))
         for columns, contribution in zip(summands.columns, summands.of(rows), strict=True):
             for name in columns:
                 by_column[index[name]] += contribution / len(columns)
-        contributions = by_column[..., 0].T
-        if n_linear_predictors > 1 and not summands.are_parallel:
-            predicted = (summands.baseline + by_column.sum(axis=0)).argmax(axis=1)
-            towards = by_column[:, np.arange(len(predicted)), predicted]
-            contrasts = (n_linear_predictors * towards - by_column.sum(axis=2)) / (
-                n_linear_predictors - 1
-            )
-            contributions = contrasts.T
+        directions = _directions(summands, by_column.sum(axis=0))
+        contributions = np.vecdot(by_column[[index[name] for name in whole]], directions).T
+        names = np.broadcast_to(np.array(whole, dtype=object), contributions.shape)
+        is_unpredicted = np.isnan(contributions).any(axis=1, keepdims=True)
+        for term, lookup in summands.blocks:
+            entries = _largest_entries(summands, term, lookup, rows, directions, shape[1], sign)
+            names = np.hstack([names, entries.columns])
+            contributions = np.hstack([contributions, entries.contributions])
+
         sizes = sign * contributions if sign else np.abs(contributions)
-        order = np.argsort(-sizes, axis=1, kind="stable")[:, :count]
-        is_empty = np.isnan(contributions).any(axis=1, keepdims=True)
-        if sign:
-            is_empty = is_empty | (np.take_along_axis(sizes, order, axis=1) <= LEAST_CONTRIBUTION)
+        order = np.argsort(-sizes, axis=1, kind="stable")[:, : shape[1]]  # NaN comes last
         largest = np.take_along_axis(contributions, order, axis=1)
-        result.columns[rows] = names[np.where(is_empty, -1, order)]
+        is_empty = is_unpredicted | np.isnan(largest)
+        if sign:
+            is_empty |= sign * largest <= LEAST_CONTRIBUTION
+        result.columns[rows] = np.where(is_empty, None, np.take_along_axis(names, order, axis=1))
         result.contributions[rows] = np.where(is_empty, np.nan, largest)
     return result
+
+
+def _directions(summands: Summands, totals: Floats) -> Floats:
+    """For each row, the weights on its linear predictors by which a contribution is measured.
+
+    `totals` are the rows' summed contributions. Both have the shape (rows, linear predictors).
+    """
+    n_linear_predictors = len(summands.baseline)
+    identity = np.eye(n_linear_predictors)
+    if n_linear_predictors == 1 or summands.are_parallel:
+        return np.broadcast_to(identity[0], totals.shape)
+    predicted = (summands.baseline + totals).argmax(axis=1)
+    return np.asarray((n_linear_predictors * identity[predicted] - 1) / (n_linear_predictors - 1))
+
+
+def _largest_entries(
+    summands: Summands,
+    term: Term,
+    lookup: Floats,
+    rows: slice,
+    directions: Floats,
+    count: int,
+    sign: int,
+) -> Reasons:
+    """The `count` entries of a sparse block that contribute most in each of some rows."""
+    (column,) = term.variables()
+    block = summands.inputs.block(column, len(lookup))[rows]
+    row_of = block.row_of_entries()
+    amounts = block.values * np.vecdot(lookup[block.columns], directions[row_of])
+    ranked = np.lexsort([-sign * amounts if sign else -np.abs(amounts), row_of])
+    ranks = np.arange(len(ranked)) - block.starts[row_of]
+    kept = ranked[ranks < count]
+    places = row_of[kept], ranks[ranks < count]
+
+    entries = Reasons(np.full((len(block), count), None), np.full((len(block), count), np.nan))
+    labels = summands.terms.sparse[column].labels()
+    entries.columns[places] = [f"{column}[{labels[j]}]" for j in block.columns[kept].tolist()]
+    entries.contributions[places] = amounts[kept]
+    return entries

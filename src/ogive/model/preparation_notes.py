@@ -15,6 +15,23 @@ class TickedOptions(Diagnostic, frozen=True):
     """A column holds answers to "tick all that apply", and each option got an indicator."""
 
 
+class TextAsWords(Diagnostic, frozen=True):
+    """A column of free text has a coefficient for each of so many words and pairs of words."""
+
+    n_words: int
+    n_pairs: int
+
+
+class TextLeftOut(Diagnostic, frozen=True):
+    """A column of free text was left out of a fit for inference, or of a card or a network."""
+
+    is_for_prediction: bool
+
+
+class TextDoesNotHelp(Diagnostic, frozen=True):
+    """A column of free text was left out, since the folds were predicted no better with it."""
+
+
 class KindPassedOver(Diagnostic, frozen=True):
     """The search for terms took a column as a category, though it `holds`, say, ticked options."""
 

@@ -75,6 +75,10 @@ class Chunks(ABC):
     def reduce(self, function: Stage, combine: Combine = summed) -> Any:
         """One pass: `function` of each chunk, combined in order. None if there are no rows."""
 
+    @abstractmethod
+    def __iter__(self) -> Generator[Any, None, None]:
+        """Bring the chunks here one by one, for a reader that needs only the first few."""
+
     def persisted(self) -> "Chunks":
         """The same chunks, computed once and kept in memory if there is room, as on a cluster."""
         return self
@@ -88,6 +92,9 @@ class Absent(Chunks):
 
     def map(self, stage: Stage) -> "Absent":
         return self
+
+    def __iter__(self) -> NoReturn:
+        self.reduce(len)
 
     def reduce(self, function: Stage, combine: Combine = summed) -> NoReturn:
         raise InputError(
@@ -216,6 +223,9 @@ class Distributed(Chunks):
             return self.partitions
         work = delayed(partial(_apply_on_one_thread, self.stages), pure=False)
         return [work(partition) for partition in self.partitions]
+
+    def __iter__(self) -> Generator[Any, None, None]:
+        return (partition.compute() for partition in self._after_stages())
 
     def reduce(self, function: Stage, combine: Combine = summed) -> Any:
         from dask import delayed

@@ -9,6 +9,7 @@ from ogive.model.model import Model
 from ogive.report import tables
 from ogive.report.blocks import Block, Notes, Paragraph, Section
 from ogive.report.paper import paper_tables
+from ogive.report.word_tables import word_tables
 from ogive.report.wording import messages
 from ogive.report.wording.estimation import method, uncertainty
 from ogive.report.wording.paragraph import methods_paragraph
@@ -26,6 +27,7 @@ def summary(result: Results | Performance) -> list[Section]:
     return [
         Section("summary", "", [_heading(result), warnings]),
         findings(result) if result.findings else _coefficients(result),
+        words(result.model, 20),
         scorecard(result.model, max_characters=60),
         groups(result),
         tests(result),
@@ -40,6 +42,11 @@ def findings(results: Results) -> Section:
     """What the automatic search for terms found, if there was one."""
     blocks = [tables.finding_table(results)] if results.findings else []
     return Section("findings", "What the search found", blocks)
+
+
+def words(model: Model, n_words: int) -> Section:
+    """About `n_words` words of each free text: those that matter most."""
+    return Section("words", "The words that matter", list(word_tables(model, n_words)))
 
 
 def scorecard(model: Model, max_characters: int) -> Section:

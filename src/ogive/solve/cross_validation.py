@@ -156,7 +156,7 @@ def cross_validate(
     else:
         grids = np.array([Cs] * len(l1_ratios))
     path = path.prepared(data, min(l1_ratios), _USUAL_FOLDS * grids.shape[1])
-    usable = list(_testable(data, folds))
+    usable = list(testable_folds(data, folds))
     if not usable:
         raise InputError("The splitter gave no folds that test a class which they also train on.")
     scores = np.full((len(usable), *grids.shape), np.nan)
@@ -173,7 +173,7 @@ def cross_validate(
     return Validation(np.array(l1_ratios, float), grids, scores, coefs, iterations)
 
 
-def _testable(data: Block, folds: Iterable[Fold]) -> Iterator[Fold]:
+def testable_folds(data: Block, folds: Iterable[Fold]) -> Iterator[Fold]:
     """The folds, less any test rows whose class their training rows lack, if some others remain.
 
     No penalty can predict such a class, and its huge losses would decide all.

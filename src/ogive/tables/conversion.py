@@ -24,6 +24,7 @@ from ogive._util.extras import import_optional
 from ogive._util.forks import require_polars
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.formatting import spell
+from ogive.tables.free_text import are_many_sentences
 from ogive.tables.indexes import index_of
 from ogive.tables.spelling import sorted_levels
 from ogive.tables.stored_columns import (
@@ -285,7 +286,7 @@ class ColumnConverter:
         from ogive.tables.text_columns import WordCells, are_words
 
         as_written = partial(self._written, codes, spellings)
-        if are_words(spellings):
+        if not are_many_sentences(spellings) and are_words(spellings):
             return WordCells(Spellings(self.name, codes, spellings), as_written)
         return as_written()
 

@@ -12,3 +12,7 @@ MAX_FEATURES = 10_000_000
 MAX_NAMED_FEATURES = 5_000
 #: Levels of one categorical column.
 MOST_LEVELS = 1_000_000
+#: Characters in a cell of free text.
+MOST_CHARACTERS = 1_000_000
+#: Words in the vocabulary of one column of free text. It may have as many pairs of words.
+MOST_WORDS = 100_000

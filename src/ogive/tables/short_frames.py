@@ -18,6 +18,7 @@ import numpy as np
 from ogive._util.arrays import Array, Floats
 from ogive.tables.columns import Levels
 from ogive.tables.formatting import spell
+from ogive.tables.limits import MOST_CHARACTERS
 from ogive.tables.spelling import NUMBER_MARKERS, match_levels, tidy
 
 #: The most rows that a frame may have for this shortcut.
@@ -111,6 +112,20 @@ class ShortFrame:
         return [
             known.get(cell) if type(cell) is str else code(cell) for cell in self._cells(position)
         ]
+
+    def texts(self, position: int) -> list[str | None] | None:
+        """A column of free text, or None unless it has `FEW` cells, each short text or missing."""
+        if self.length > FEW:
+            return None
+        texts: list[str | None] = []
+        for cell in self._cells(position):
+            if type(cell) is str and len(cell) <= MOST_CHARACTERS:
+                texts.append(cell)
+            elif type(cell).__name__ in _MISSING_TYPES or (type(cell) is float and cell != cell):
+                texts.append(None)
+            else:
+                return None
+        return texts
 
     def words(self, position: int, known: Mapping[str, int]) -> Levels | None:
         """A text column as levels, or None unless every level outside `known` is a plain word.

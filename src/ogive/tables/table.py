@@ -23,14 +23,16 @@ from ogive._util.forks import require_polars
 from ogive.numerics.kernels.threads import each
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.formatting import listed, quoted
+from ogive.tables.limits import MOST_CHARACTERS
 from ogive.tables.notes import ReadingDecision
 from ogive.tables.number_blocks import MIN_WIDE_COLUMNS, NO_BLOCK, NumberBlock
 from ogive.tables.short_frames import ShortFrame
+from ogive.tables.tokens import Tokens
 
 if TYPE_CHECKING:
     import polars as pl
 
-Typed = TypeVar("Typed", bound=Numbers | Levels)
+Typed = TypeVar("Typed", bound=Numbers | Levels | Tokens)
 _ROWS_WORTH_THREADS: Final = 20_000
 
 
@@ -136,6 +138,10 @@ class Cells(Protocol):
 
         column = self.levels(())
         return pl.Series([*column.levels, None], dtype=pl.String)[column.codes]
+
+    def first_texts(self) -> Sequence[str]:
+        """The first few different cells, if the source holds them as text."""
+        return ()
 
     def notation(self) -> Notation:
         """The decimal mark and the unit that its numbers are read with, if they are text."""
@@ -349,6 +355,24 @@ class Table:
         """The cells as text: as written in a text file, or else as their levels are named."""
         require_polars(f"Reading column {name!r} as it was written")
         return self.cells(name).text().alias(name)[self._selection(name)]
+
+    def first_texts(self, name: str) -> Sequence[str]:
+        """The whole column's first few different cells, if the source holds them as text."""
+        return () if name in self._block.places else self.cells(name).first_texts()
+
+    def tokens(self, name: str) -> Tokens:
+        """The column as free text, split into words. A cell beyond the limit is refused."""
+
+        def split() -> Tokens:
+            require_polars(f"Reading column {name!r} as free text")
+            texts = self.cells(name).text()
+            if len(too_long := (texts.str.len_chars() > MOST_CHARACTERS).arg_true()):
+                row = too_long[0]
+                size = f"{len(texts[row]):,} characters; the limit is {MOST_CHARACTERS:,}."
+                raise self._origin.refusal(name, row, texts[row], f"which has {size}")
+            return Tokens.of_series(texts)
+
+        return self._read((name, "tokens"), split)
 
     def take(self, rows: Ints | slice) -> "Table":
         """A view of these rows, with the types, spellings, positions and notes of the whole."""

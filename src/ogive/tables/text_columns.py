@@ -29,6 +29,7 @@ from ogive.tables.ambiguity import DateReading, NumberReading, TwoWays, words_fo
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.dates import MONTH_NUMBERS, WEEKDAYS
 from ogive.tables.distinct import Distinct, Spellings, are_markers, text_levels
+from ogive.tables.free_text import EXAMINED_TEXTS, JUDGED_ROWS
 from ogive.tables.notes import ReadingDecision
 from ogive.tables.numerals import AMBIGUOUS, UNIT, Commas, judge_commas
 from ogive.tables.spelling import NOTHING, NUMBER_MARKERS, TRUTHS, are_codes, regroup, respell
@@ -195,6 +196,10 @@ class WrittenCells(Cells):
 
     def text(self) -> pl.Series:
         return self.cells
+
+    def first_texts(self) -> Sequence[str]:
+        filled = self.cells.head(JUDGED_ROWS).drop_nulls()
+        return list(dict.fromkeys(filled.head(EXAMINED_TEXTS).to_list()))
 
     @property
     def notes(self) -> Sequence[DataNote]:
@@ -418,6 +423,9 @@ class WordCells(Cells):
 
     def text(self) -> pl.Series:
         return self.as_written().text()
+
+    def first_texts(self) -> Sequence[str]:
+        return list(self.spellings.spellings[:EXAMINED_TEXTS])
 
     @property
     def notes(self) -> Sequence[DataNote]:

@@ -129,6 +129,27 @@ class Options:
     ignore: Annotated[
         Texts | None, Option(TERMS, declaration.several("COLUMN"), "Leave a column out.")
     ] = None
+    only: Annotated[
+        Texts | None,
+        Option(TERMS, declaration.several("COLUMN"), "Use a column, and leave out all others."),
+    ] = None
+    text: Annotated[
+        Texts | None,
+        Option(
+            TERMS,
+            declaration.several("COLUMN"),
+            "Read a column as free text, and predict from its words.",
+            "They get a penalty of their own, which ogive chooses. A fit for prediction does this "
+            "unasked.",
+            rules=Rules(
+                lacks=[STANDARD_ERRORS],
+                excludes={
+                    Setting("scorecard"): "a card has points for a few bins, not for every word",
+                    Setting("hidden"): "a network has no sum of terms for the words to join",
+                },
+            ),
+        ),
+    ] = None
     categorical: Annotated[
         Texts | None, Option(TERMS, declaration.several("COLUMN"), "Read a column as levels.")
     ] = None

@@ -39,11 +39,11 @@ def decided_terms(request: FitRequest, source: Source) -> tuple[Source, Terms]:
     """
     fills_missing = request.missing == "fill" if request.missing else request.is_penalised
     is_scorecard = isinstance(request.method, PointsScorecard)
-    source = with_useful_columns(source, fills_missing, keeps_mostly_empty=is_scorecard)
+    source = with_useful_columns(source, fills_missing)
     if not fills_missing:
         # A column may be constant among the complete rows.
         source = with_useful_columns(source.complete(), fills_missing)
-    if not source.columns:
+    if not (source.columns or source.roles.text):
         complaint = f"No column is left to predict {source.roles.target!r}."
         causes = (str(note) for note in without_repeats(source.notes) if isinstance(note, DataNote))
         raise InputError(" ".join([complaint, *causes]))
@@ -57,7 +57,7 @@ def decided_terms(request: FitRequest, source: Source) -> tuple[Source, Terms]:
     if request.builds_own_terms:  # the search builds on the table's own types
         source = source.with_notes(*_kinds_passed_over(summaries, as_typed))
         as_typed = set(summaries)
-    policy = Policy(request.is_penalised, fills_missing, fills_missing, rare_below, codes)
+    policy = Policy(request.penalises_terms, fills_missing, fills_missing, rare_below, codes)
     terms = column_terms(summaries, policy, as_typed)
     _require_usable_references(request, terms, summaries)
 
@@ -93,7 +93,7 @@ def _require_usable_references(
     for column in request.reference.keys() & terms.category.keys():
         summary = summaries[column]
         assert isinstance(summary, LevelSummary)
-        if request.is_penalised:
+        if request.penalises_terms:
             why = "a fit for prediction keeps every level"
         elif summary.levels[0] in terms.category[column].pooled:
             why = "it is so rare"
@@ -149,18 +149,16 @@ def _kinds_passed_over(summaries: Mapping[str, Summary], as_typed: Set[str]) -> 
     ]
 
 
-def with_useful_columns(
-    source: Source, fills_missing: bool, keeps_mostly_empty: bool = False
-) -> Source:
+def with_useful_columns(source: Source, fills_missing: bool) -> Source:
     """Leave out, with a note, the columns that are mostly empty, constant or identifiers.
 
-    If missing values are to be filled, a constant column that has some is kept, since being
-    missing may predict.
+    If missing values are to be filled, a mostly empty column costs no rows, and is kept. So is a
+    constant column that has some, since being missing may predict.
     """
     kept = {}
     notes: list[Diagnostic] = []
     for name, column in source.summaries.items():
-        if column.n_observed < column.n_missing and not (keeps_mostly_empty and column.n_observed):
+        if column.n_observed < column.n_missing and not (fills_missing and column.n_observed):
             n_rows = column.n_observed + column.n_missing
             notes.append(MostlyEmptyColumn(column.n_missing, n_rows, columns=(name,)))
         elif column.is_constant and not (fills_missing and column.n_missing):

@@ -76,6 +76,10 @@ class Roles:
     period: str | None = None
     #: Columns that are left out of the model.
     ignore: tuple[str, ...] = ()
+    #: If there are any, the only columns that may be predictors, beside the `text`.
+    only: tuple[str, ...] = ()
+    #: Columns of free text, whose words are predictors. They are never typed or summarised.
+    text: tuple[str, ...] = ()
     #: Columns that are categories even if they hold numbers.
     categorical: tuple[str, ...] = ()
     row_names: str | None = None
@@ -96,7 +100,7 @@ class Roles:
     def carried_columns(self) -> list[str]:
         """The columns that every chunk of rows must have, besides the target and the predictors."""
         others = (name for name in (self.by, self.period) if name is not None)
-        return [*dict.fromkeys([*self.design_columns, *others])]
+        return [*dict.fromkeys([*self.design_columns, *others, *self.text])]
 
     @property
     def groups_rows(self) -> bool:
@@ -106,7 +110,9 @@ class Roles:
     def candidate_predictors(self, names: Iterable[str]) -> list[str]:
         """The columns whose roles, if any, allow them to be predictors."""
         claimed = {self.target, self.row_names, self.period, *self.ignore, *self.design_columns}
-        return [name for name in names if name not in claimed]
+        claimed.update(self.text)
+        allowed = (name for name in names if name in self.only) if self.only else names
+        return [name for name in allowed if name not in claimed]
 
 
 @dataclass(frozen=True, eq=False)

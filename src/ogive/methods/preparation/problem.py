@@ -108,6 +108,8 @@ class Problem:
     #: If terms were left out to meet sign constraints, the fit that has them. Its covariance is
     #: the one that is reported.
     unbounded: Fit | None = None
+    #: Whether the words of any `Roles.text` are to be learned, and fitted beside the other terms.
+    has_words: bool = True
 
     @cached_property
     def class_factors(self) -> Floats | None:
@@ -169,6 +171,10 @@ class Problem:
             )
             return data.relabelled(family, np.arange(family.n_classes))
         return data
+
+    def with_features(self, features: Features) -> "Problem":
+        """The same rows under other terms."""
+        return replace(self, model_spec=replace(self.model_spec, features=features))
 
     def per_imputation(self) -> Iterator["Problem"]:
         """Yield this problem, and then the same model's problem on each further completed table.

@@ -61,6 +61,7 @@ def table_source(
         *target.columns,
         *roles.carried_columns,
         *roles.ignore,
+        *roles.only,
         *roles.categorical,
         *columns,
     ):
@@ -100,7 +101,8 @@ def _streamed_source(
     target = Target.among(str(roles.target), table.names).columns
     always_read = list(dict.fromkeys([*target, *roles.carried_columns]))
     as_levels = {name for wanted in (target, columns) for name in wanted if wanted[name]}
-    typed = TypedChunks(table, list(dict.fromkeys([*always_read, *columns])), as_levels)
+    wanted_columns = list(dict.fromkeys([*always_read, *columns]))
+    typed = TypedChunks(table, wanted_columns, as_levels, untyped=roles.text)
     for name in typed.too_many_levels:
         if needs_all or columns.get(name, True):
             raise InputError(f"Column {name!r} has over a million different texts, the limit.")

@@ -217,6 +217,9 @@ class FitRequest:
     monotone: Mapping[str, str] = field(default_factory=dict)
     #: Special codes such as 999: a list for all numeric columns, or lists by column ("*" for all).
     special: Any = ()
+    #: The columns that were named as free text, and the seed of the folds that choose their ridge.
+    text: tuple[str, ...] = ()
+    seed: int = 0
     #: Whether to use R's and Stata's methods even where their intervals have too little coverage.
     classical: bool = False
     #: The level of every interval. No choice between methods depends on it.
@@ -252,7 +255,17 @@ class FitRequest:
 
     @property
     def is_penalised(self) -> bool:
-        """Whether the fit has a penalty, and so serves prediction and needs no reference levels."""
+        """Whether the fit has a penalty, on its terms or on words, and so serves prediction."""
+        return bool(self.text) or self.penalises_terms
+
+    @property
+    def can_use_words(self) -> bool:
+        """Whether the fit serves prediction, and is a sum of terms that any words can join."""
+        return self.is_penalised and not isinstance(self.method, Network | PointsScorecard)
+
+    @property
+    def penalises_terms(self) -> bool:
+        """Whether the terms other than words have a penalty, and so need no reference levels."""
         if isinstance(self.method, Penalised):
             return math.isfinite(self.method.C)
         return not isinstance(self.method, MaximumLikelihood)

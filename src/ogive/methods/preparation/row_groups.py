@@ -177,6 +177,11 @@ def cell_values(column: Numbers | Levels) -> Array:
     return column.values if isinstance(column, Numbers) else column.codes
 
 
+def text_codes(table: Table, name: str) -> Ints:
+    """A number for each row, which is the same where a column's cells are written the same."""
+    return np.unique(table.text(name).hash().to_numpy(), return_inverse=True)[1]
+
+
 def _columns_of(matrix: Any) -> list[Array]:
     """The columns of a bare matrix, on which its rows are compared."""
     if issparse(matrix):  # a random projection stands for the columns, which can be millions
@@ -185,7 +190,8 @@ def _columns_of(matrix: Any) -> list[Array]:
 
 
 def _units_in_table(rows: Observations, columns: list[Array], roles: Roles) -> Units:
-    """The sets of copies among a table's rows, compared on `columns` and on any offset."""
+    """The sets of copies among a table's rows, compared on `columns`, any texts and any offset."""
+    columns += [text_codes(rows.table, name) for name in roles.text]
     if roles.offset is not None:
         columns.append(rows.table.numbers(roles.offset))
     units = units_after_joins(columns, rows.labels, rows.counts)
@@ -202,9 +208,8 @@ def _ignored_identifiers(table: Table, roles: Roles) -> Iterator[Ints]:
     """The codes of each ignored column that could have identified a row before it was copied."""
     for name in roles.ignore:
         with suppress(InputError):  # an ignored column need not be readable
-            hashes = table.text(name).hash().to_numpy()
-            _, codes, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-            if 1 < counts.max() <= _MOST_KEY_SHARE * len(codes):
+            codes = text_codes(table, name)
+            if 1 < np.bincount(codes).max() <= _MOST_KEY_SHARE * len(codes):
                 yield codes
 
 

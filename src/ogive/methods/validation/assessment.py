@@ -77,7 +77,10 @@ class FitAssessment:
     @threads()
     def model(self) -> Model:
         """The model with the distribution of its training rows, to measure drift against."""
-        return with_baseline(self.fit.model, self.problem.source, *self._training)
+        model = with_baseline(self.fit.model, self.problem.source, *self._training)
+        if self.fit.out_of_fold is None or model.baseline is None or model.family.event is None:
+            return model
+        return replace(model, baseline=model.baseline.with_scores(*self.fit.out_of_fold))
 
     @cached_property
     def scored(self) -> list[ScoredRows]:

@@ -48,6 +48,7 @@ from ogive.model.terms.design import Terms
 from ogive.model.terms.factors import Category, Curve, Number, evaluate
 from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.matrix import Matrix
+from ogive.model.words import texts_of
 from ogive.numerics.matrices.design import spread_over
 
 # The columns are checked on a subsample of about this many cells, within these numbers of rows.
@@ -214,7 +215,9 @@ def check_specification(problem: Problem, model: Model, eta: Floats) -> list[Dia
     # The note advises the term search, which has no way to help with these designs.
     suits_search = not (roles.offset or roles.matched or roles.strata or request.is_ordered)
     may_miss_terms = (
-        request.terms == "decided" and suits_search and not (is_nonlinear or problem.imputations)
+        request.terms == "decided"
+        and suits_search
+        and not (is_nonlinear or problem.imputations or roles.text)
     )
     has_frequency_weights = roles.weights and source.rows.repeats is None and not roles.matched
     if not (may_miss_terms or has_frequency_weights):
@@ -259,10 +262,11 @@ def check_predictions(
     n_dropped
         How many of the table's rows are in neither `metrics` nor `training`.
     """
-    if metrics.auc_ci and metrics.auc_ci[0] <= 0.5 and model.features.columns():
+    if metrics.auc_ci and metrics.auc_ci[0] <= 0.5 and model.features.table_columns():
         yield NoBetterThanChance(allows_for_optimism=bool(metrics.auc_optimism))
     elif (
         training
+        and not any(texts_of(model))  # words always flatter the training rows, as their note says
         and training.auc
         and metrics.auc
         and training.auc - metrics.auc > _OVERFITTED_AUC_FALL

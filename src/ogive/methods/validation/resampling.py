@@ -28,7 +28,7 @@ from ogive.solve.cross_validation import Fold, usable_folds
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.notes import DropCause
 
-_N_FOLDS: Final = 5
+N_FOLDS: Final = 5
 
 
 def _shuffled_by_class(seed: int, labels: Ints) -> Ints:
@@ -49,10 +49,10 @@ def _assign_holdout(fraction: float, seed: int, labels: Ints) -> Ints:
     return is_held_out
 
 
-def _assign_folds(seed: int, labels: Ints) -> Ints:
+def assign_folds(seed: int, labels: Ints) -> Ints:
     """Deal the units to the folds in turn, class by class, and return each unit's fold."""
     fold = np.empty(len(labels), np.intp)
-    fold[_shuffled_by_class(seed, labels)] = np.arange(len(labels)) % _N_FOLDS
+    fold[_shuffled_by_class(seed, labels)] = np.arange(len(labels)) % N_FOLDS
     return fold
 
 
@@ -204,13 +204,13 @@ def rows_in_either(rows: Observations, held: Observations) -> int:
 def folds(seed: int, source: Source) -> tuple[Iterator[Fold], Units]:
     """Make the stratified folds for ``C="cv"``. Also returns the units that they keep whole."""
     units = source.units
-    if len(units) < _N_FOLDS:
+    if len(units) < N_FOLDS:
         what = _units_noun(units, source.roles)
         raise InputError(
-            f"{option('C', 'cv')} needs {_N_FOLDS} {what} or more, and there are {len(units)}."
+            f"{option('C', 'cv')} needs {N_FOLDS} {what} or more, and there are {len(units)}."
         )
-    shares = np.full(_N_FOLDS, 1 / _N_FOLDS)
-    test_counts = units.split(partial(_assign_folds, seed), shares, seed)
+    shares = np.full(N_FOLDS, 1 / N_FOLDS)
+    test_counts = units.split(partial(assign_folds, seed), shares, seed)
     return usable_folds(test_counts, units.counts, source.rows.labels, source.rows.weights), units
 
 

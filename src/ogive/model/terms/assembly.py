@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from ogive._util.arrays import Array, Floats, Ints
+from ogive.model.terms.sparse_rows import SparseRows
 from ogive.numerics.matrices.coded import DenseAndCoded
 from ogive.numerics.matrices.dense import Dense, of_columns
 from ogive.numerics.matrices.design import Design
@@ -25,7 +26,7 @@ def assembled(
     columns: Sequence[Floats],
     codes: Array,
     values: Floats | None,
-    sparse: Sequence[Any],
+    sparse: Sequence[SparseRows],
     indices: Ints,
     is_explicit: bool,
 ) -> Design:
@@ -39,7 +40,7 @@ def assembled(
         Of shape (coded blocks, rows): each row's non-zero column in each block or -1, counting
         through all the blocks, and what stands there. No `values` means 1.
     sparse
-        CSR arrays.
+        The sparse blocks.
     indices
         The index in the design, not counting the intercept, of each dense, then each coded, and
         then each sparse column.
@@ -53,10 +54,14 @@ def assembled(
     is_short_and_wide = n_dense >= MIN_WIDE_COLUMNS and n_rows <= SHORT
     dense = Dense(np.array(columns).T) if is_short_and_wide else of_columns(columns, n_rows)
     if sparse:
-        n_coded = len(indices) - n_dense - sum(block.shape[1] for block in sparse)
-        blocks = [csr_array(dense.matrix()), _compressed(codes, values, n_coded), *sparse]
+        n_coded = len(indices) - n_dense - sum(block.width for block in sparse)
+        blocks = [csr_array(dense.matrix()), _compressed(codes, values, n_coded)]
+        blocks += [block.as_scipy() for block in sparse]
+        blocks = [block for block in blocks if block.shape[1]]
+        matrix = hstack(blocks, format="csr", dtype=np.float64) if blocks[1:] else blocks[0]
         order = np.argsort(indices)
-        matrix = hstack(blocks, format="csr", dtype=np.float64)[:, order]
+        if (order != np.arange(len(order))).any():
+            matrix = matrix[:, order]
         is_numeric = order < n_dense
         if is_explicit:
             return ExplicitMatrix(matrix.toarray(), numeric=is_numeric)

@@ -341,7 +341,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         if isinstance(factor, Category):
             return len(self.category[factor.column].levels) - (factor.reference is not None)
         if isinstance(factor, SparseBlock):
-            return len(self.sparse[factor.column].labels())
+            return self.sparse[factor.column].width
         return len(factor.labels())
 
     def _lookup_size(self, term: Term) -> int:
@@ -507,7 +507,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         """What a term adds, given its `lookup`, of shape (rows, linear predictors)."""
         if (block := term.block) is None:
             return reduce(np.add, self._products(term, lookup, inputs))
-        return np.asarray(inputs.block(block.column, len(lookup)) @ lookup)
+        return inputs.block(block.column, len(lookup)) @ lookup
 
     def _products(self, term: Term, lookup: Floats, inputs: Inputs) -> Iterator[Floats]:
         """Each basis of a term times the coefficients that the rows' levels pick for it."""
@@ -558,14 +558,14 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         order = [index for _, indices in dense for index in indices]
         for _, arranged in by_levels:
             order += arranged.reshape(-1, arranged.shape[-1]).T.ravel().tolist()
-        order += chain(*(indices for _, indices in sparse))
+        of_blocks = (np.arange(indices.start, indices.stop) for _, indices in sparse)
         is_worth_threads = n_computed > 1 and inputs.n_rows > _ROWS_WORTH_THREADS
         columns = each(lambda pair: pair[0].design_columns(inputs), dense, is_worth_threads)
         return assembled(
             list(chain(*columns)),
             *self._coded_blocks(by_levels, inputs, n_coded),
             sparse=[inputs.block(term.variables()[0], len(indices)) for term, indices in sparse],
-            indices=np.array(order, np.intp),
+            indices=np.concatenate([np.array(order, np.intp), *of_blocks]),
             is_explicit=may_be_explicit and is_small(inputs.n_rows, self.width),
         )
 

@@ -8,14 +8,14 @@ for the user.
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, Final, Literal
+from typing import Final, Literal
 
 import msgspec
 import numpy as np
-from scipy.sparse import csr_array
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.diagnostic import DataNote
+from ogive.model.terms.sparse_rows import SparseRows
 from ogive.numerics.chunks import summed
 from ogive.tables.table import Notation, Table
 
@@ -77,8 +77,8 @@ class Inputs:
     missing_codes: dict[str, int] = field(default_factory=dict)
     #: For a numerical derivative: the rows before they were moved, which step functions read.
     anchor: "Inputs | None" = None
-    #: Each sparse block, as a CSR array of shape (n_rows, its labels).
-    sparse: dict[str, Any] = field(default_factory=dict)
+    #: Each sparse block, of shape (n_rows, its labels).
+    sparse: dict[str, SparseRows] = field(default_factory=dict)
 
     def levels(self, column: str) -> Floats:
         """A coded variable's codes as floats, with NaN for an unfilled missing value."""
@@ -91,9 +91,11 @@ class Inputs:
             return self.written[column]
         return np.where(self.missing.get(column, False), np.nan, self.numbers[column])
 
-    def block(self, column: str, width: int) -> Any:
+    def block(self, column: str, width: int) -> SparseRows:
         """A sparse block of some `width`. Synthetic rows have none, which counts as all zeros."""
-        return self.sparse[column] if column in self.sparse else csr_array((self.n_rows, width))
+        return (
+            self.sparse[column] if column in self.sparse else SparseRows.zeros(self.n_rows, width)
+        )
 
     def only(self, columns: Collection[str]) -> "Inputs":
         """The same rows with only some dense and coded variables, which are not copied."""
@@ -124,7 +126,7 @@ class Inputs:
             written=chosen(self.written),
             missing_codes=self.missing_codes,
             anchor=self.anchor and self.anchor.take(rows),
-            sparse=chosen(self.sparse),
+            sparse={name: block[rows] for name, block in self.sparse.items()},
         )
 
 

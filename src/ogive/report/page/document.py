@@ -50,6 +50,7 @@ _MOST_COLUMNS: Final = 12
 _MOST_PAIRS: Final = 120  # as many as a search can find
 _MOST_PAIRS_OF_ALL_CLASSES: Final = 600
 _MOST_PAIRS_UNFOLDED: Final = 6
+_MOST_WORDS: Final = 40
 _MOST_NOTES: Final = 60
 _MOST_TYPICAL_VALUES: Final = 40
 _MOST_HEADER_LETTERS: Final = 90
@@ -139,6 +140,7 @@ class Report:
         return [
             self._first_screen(),
             self._statements(),
+            sections.words(self.model, _MOST_WORDS),
             self._scorecard(),
             self._comparisons(fit) if fit else None,
             self._effect_curves(),
@@ -189,7 +191,7 @@ class Report:
         basis = f"On {self.metrics.n:,} {self.judged_rows}{weighted}."
         if not self.fit:
             basis += " They count as held out only if the model was not fitted on them."
-        elif not self.fit.holdout and self.model.features.columns():
+        elif not self.fit.holdout and self.model.features.table_columns():
             basis += " It may do worse on new ones."
         figures = Statistics(list(sentences.figures(self.predictions, self.metrics)), "figures")
         glance = [Group([figures, Paragraph(basis, "note")]), self._by_class(self._ranges)]
@@ -290,7 +292,7 @@ class Report:
     def _typical_row(self) -> str:
         """The sentence that lists each column's median or commonest level."""
         typical = self.columns.typical
-        if len(typical) <= 1 and not self.model.offset:
+        if len(typical) <= 1 and not (self.model.offset or self.model.terms.sparse):
             return ""
         names = self.columns.ranked(self.predictions.classes[0])[:_MOST_TYPICAL_VALUES]
         parts: list[str] = [
@@ -298,6 +300,7 @@ class Report:
         ]
         if len(typical) > len(names):
             parts.append(f"and {len(typical) - len(names):,} more")
+        parts += [say("{} empty", name) for name in self.model.terms.sparse]
         if self.model.offset and self.model.groups.has_absolute_risks:
             parts.append(f"the offset {amount(self.columns.offset)}")
         return say("The typical row, which need not exist: {}.", say("; ").join(parts))

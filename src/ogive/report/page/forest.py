@@ -171,7 +171,7 @@ def _of_factor(columns: Predictors, factor: Factor) -> list[Meaning]:
         sds = [math.sqrt(share * (1 - share)) for share in encoder.shares]
         return [Meaning("alone", 1, s, note) for k, s in enumerate(sds) if k != reference]
     if isinstance(factor, SparseBlock):
-        block = columns.inputs.sparse[factor.column]
+        block = columns.inputs.sparse[factor.column].as_scipy()
         variances = block.power(2).mean(axis=0) - block.mean(axis=0) ** 2
         return [Meaning("alone", 1, math.sqrt(max(variance, 0))) for variance in variances]
     if isinstance(factor, MissingIndicator):

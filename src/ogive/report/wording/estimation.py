@@ -12,6 +12,7 @@ from ogive.inference.covariance import Covariance
 from ogive.inference.diagnostics import ClassWeightsBias, FilledValuesBias, Withheld
 from ogive.inference.fit_description import (
     CovarianceKind,
+    Estimator,
     LikelihoodEstimator,
     MixedCorrection,
     ModelBased,
@@ -25,6 +26,7 @@ from ogive.inference.fit_description import (
     RubinsRules,
     ScorecardEstimator,
     SearchEstimator,
+    TextEstimator,
 )
 from ogive.inference.reported_effects import EffectScale
 from ogive.inference.results import Fit
@@ -43,7 +45,11 @@ _PRIOR: Final = "A weak normal prior where the classes are separated."
 
 def method(fit: Fit) -> str:
     """A sentence or two on how the coefficients were estimated."""
-    match estimator := fit.estimator:
+    return _method(fit.estimator, fit)
+
+
+def _method(estimator: Estimator, fit: Fit) -> str:
+    match estimator:
         case LikelihoodEstimator():
             return _likelihood_method(estimator, fit.bias)
         case PenalisedEstimator():
@@ -58,6 +64,8 @@ def method(fit: Fit) -> str:
                 f"Scorecard: {points:g} points are odds of {odds:g} to 1 against "
                 f"{fit.model.positive_name}, and {double:g} more double them."
             )
+        case TextEstimator():
+            return _text_method(estimator, fit)
         case OneClassEstimator():
             return "Only one class has weight."
         case _:
@@ -94,6 +102,22 @@ def _penalised_method(estimator: PenalisedEstimator) -> str:
     folds = f"{choice.n_folds}-fold cross-validation (log-loss {choice.log_loss:.4g})"
     rule = " and the one-standard-error rule" if choice.one_standard_error else ""
     return f"{penalty}, chosen by {folds}{rule}."
+
+
+def _text_method(estimator: TextEstimator, fit: Fit) -> str:
+    """How the other terms were fitted, if there are any, and then the words."""
+    sentences = []
+    if estimator.others is not None:
+        sentences.append(_method(estimator.others, fit))
+    elif fit.model.terms.columns() or estimator.C is None:
+        subject = "The terms" if estimator.C is None else "Terms other than words"
+        sentences.append(f"{subject} have only a weak normal prior.")
+    if estimator.C is not None:
+        sentences.append(
+            f"Words have a ridge penalty of their own, C = {estimator.C:g}, chosen by "
+            f"cross-validation (log-loss {estimator.chosen_by.log_loss:.4g})."
+        )
+    return " ".join(sentences)
 
 
 def standard_errors(kind: CovarianceKind) -> str:
@@ -174,7 +198,7 @@ def caveats(fit: Fit | None, model: Model) -> Iterator[str]:
     `fit` is None for a saved model, which came without its fit.
     """
     effects = f"{effect(model)}s"
-    if model.features.columns():
+    if model.features.table_columns():
         yield "These are associations. They do not show what changing a column would do."
     if sets := model.groups.conditioned_on:
         yield say(
@@ -193,9 +217,9 @@ def caveats(fit: Fit | None, model: Model) -> Iterator[str]:
         yield "A scorecard is made for prediction, so its points have no intervals or tests."
     elif fit is None:
         yield "A saved model holds no intervals. They are in the report of its fit, if it had any."
-    elif isinstance(fit.estimator, SearchEstimator):
+    elif fit.findings or isinstance(fit.estimator, SearchEstimator):
         yield "A search chose the terms and shrank them, so there are no intervals or tests."
-    elif isinstance(fit.estimator, PenalisedEstimator):
+    elif isinstance(fit.estimator, PenalisedEstimator | TextEstimator):
         null = EffectScale.of(model.family).null
         yield f"A penalty pulls the {effects} towards {null:g}, so there are no intervals or tests."
     elif fit.find(FilledValuesBias):

@@ -12,7 +12,7 @@ from ogive.inference.diagnostics import ComparedWithinSets, Overdispersion, Rows
 from ogive.inference.fit_description import LikelihoodEstimator
 from ogive.inference.results import Results
 from ogive.model.preparation_notes import ClassWeights
-from ogive.model.terms.factors import Curve, Factor
+from ogive.model.terms.factors import Curve, Factor, SparseBlock
 from ogive.model.terms.matrix import Matrix
 from ogive.report.wording.estimation import (
     INTEGRATIONS,
@@ -57,6 +57,9 @@ def _outcome_and_terms(results: Results) -> str:
 
 def _factor_phrase(results: Results, factor: Factor) -> str:
     """One factor of a term, by its column's label, with the knots if it is a natural spline."""
+    if isinstance(factor, SparseBlock):
+        holds = results.model.terms.sparse[factor.column].holds
+        return f"{results.label_of(factor.column)} ({holds})"
     is_spline = factor.name.startswith(("rcs(", "ns("))
     if is_spline and isinstance(factor, Curve) and isinstance(factor.expression, str):
         knots = joined([f"{knot:.4g}" for knot in factor.breaks])

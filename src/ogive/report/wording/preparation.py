@@ -33,6 +33,9 @@ from ogive.model.preparation_notes import (
     RepeatedRows,
     SpecialCodesFound,
     Standardised,
+    TextAsWords,
+    TextDoesNotHelp,
+    TextLeftOut,
     TickedOptions,
     UnimputedTable,
 )
@@ -48,6 +51,33 @@ def _(note: TickedOptions, model: Model) -> str:
         f"{note.column!r} lists ticked options, so each has an indicator. For a level for each "
         f"combination, name it in {option('categorical')}."
     )
+
+
+@worded.register
+def _(note: TextAsWords, model: Model) -> str:
+    pairs = f" and {counted(note.n_pairs, 'pair')} of words" if note.n_pairs else ""
+    return (
+        f"{note.column!r} is free text, read as {counted(note.n_words, 'word')}{pairs}. So many "
+        "coefficients flatter the training rows, so judge the model on others."
+    )
+
+
+@worded.register
+def _(note: TextLeftOut, model: Model) -> str:
+    left_out = f"Left out {note.column!r}: it is free text"
+    if note.is_for_prediction:
+        return (
+            f"{left_out}, whose words {option('auto', True)} can use, but not this kind of model."
+        )
+    return (
+        f"{left_out}. To predict from its words, name it in {option('text')}. The fit then has no "
+        "intervals or tests."
+    )
+
+
+@worded.register
+def _(note: TextDoesNotHelp, model: Model) -> str:
+    return f"Left out {note.column!r}: it is free text, whose words did not help to predict."
 
 
 @worded.register

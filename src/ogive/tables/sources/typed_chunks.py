@@ -249,6 +249,8 @@ class TypedChunks:
         The columns that will be used.
     as_levels : collection of str
         Those that are wanted as categories, and so are not parsed as numbers or dates.
+    untyped : collection of str
+        Those that stay as they are written, such as free text, whose spellings are not gathered.
 
     Attributes
     ----------
@@ -261,8 +263,13 @@ class TypedChunks:
     """
 
     def __init__(
-        self, source: ChunkedTable, columns: Sequence[str], as_levels: Collection[str]
+        self,
+        source: ChunkedTable,
+        columns: Sequence[str],
+        as_levels: Collection[str],
+        untyped: Collection[str] = (),
     ) -> None:
+        self._untyped = untyped
         self.source = source
         self.columns = columns
         evidence = first_pass = self._prepare(as_levels)
@@ -297,10 +304,11 @@ class TypedChunks:
         """Parse what each chunk can on its own, then gather the evidence on each text column."""
         source = self.source
         columns = self.columns
-        self._chunks, self.n_rows = source.prepared(columns, partial(_parse, kept_as_text))
+        parse = partial(_parse, {*kept_as_text, *self._untyped})
+        self._chunks, self.n_rows = source.prepared(columns, parse)
         if not self.n_rows:
             raise InputError(f"There are no rows in {source.origin.title}.")
-        texts = [name for name in columns if name in source.texts]
+        texts = [name for name in columns if name in source.texts and name not in self._untyped]
         evidence: dict[str, _Evidence] = {}
         self._notes: list[DataNote] = []
         if texts:

@@ -30,6 +30,7 @@ from ogive._util.errors import InputError
 from ogive.model.preparation_notes import FilledValues, MissingLevel, PooledLevels
 from ogive.model.terms.factors import Category, Factor, MissingIndicator, Number, SparseBlock
 from ogive.model.terms.inputs import SHOWN, Inputs, Record, Unseen, are_among
+from ogive.model.terms.sparse_rows import SparseRows
 from ogive.model.terms.special_codes import SpecialCodes
 from ogive.numerics.kernels.vectors import looked_up, tally
 from ogive.tables.columns import Levels
@@ -399,8 +400,13 @@ class SparseEncoder(Encoder, Record, tag_field="kind", dict=True):
         """What each of its design columns stands for. A coefficient is named `column[label]`."""
         raise NotImplementedError
 
-    def block(self, table: Table) -> Any:
-        """A SciPy CSR array of finite floats, of shape (rows, labels)."""
+    @property
+    def width(self) -> int:
+        """How many design columns it has."""
+        return len(self.labels())
+
+    def block(self, table: Table) -> SparseRows:
+        """Its design columns in a table's rows."""
         raise NotImplementedError
 
     def factors(self, summary: Summary, policy: Policy) -> list[Factor]:

@@ -1,0 +1,80 @@
+"""Keep a streamed sparse design in a temporary file, where making it costs more than a pass does."""
+
+import tempfile
+import weakref
+from collections.abc import Generator
+from dataclasses import dataclass
+from functools import partial
+from typing import IO
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ogive._util.arrays import Array
+from ogive._util.errors import InputError
+from ogive.model.families.base import Family
+from ogive.numerics.chunks import Streamed
+from ogive.numerics.matrices.sparse import Sparse
+from ogive.solve.objectives.data import Block, Data
+from ogive.solve.objectives.partitioned import Partitioned
+
+
+@dataclass
+class _StoredBlock:
+    """The arrays of a block with a sparse design. An empty one stands for None."""
+
+    values: Array
+    columns: Array
+    starts: Array
+    labels: Array
+    weights: Array
+    offset: Array
+
+    @classmethod
+    def of(cls, block: Block) -> "_StoredBlock":
+        assert isinstance(block.design, Sparse)
+        matrix = block.design.matrix
+        _, weights, offset = block.targets
+        return cls(matrix.data, matrix.indices, matrix.indptr, block.labels, weights, offset)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def block(self, n_columns: int, family: Family) -> Block:
+        matrix = csr_array((self.values, self.columns, self.starts), (len(self), n_columns))
+        weights, offset = (array if len(array) else None for array in (self.weights, self.offset))
+        return Block(Sparse(matrix), self.labels, family, weights, offset)
+
+
+class _Spill:
+    """Blocks in a file without a name, which lasts for as long as anything may read them."""
+
+    def __init__(self, blocks: Streamed) -> None:
+        self._n_blocks = 0
+        try:
+            self._file: IO[bytes] = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            for stored in filter(None, blocks.map(_StoredBlock.of)):
+                self._n_blocks += 1
+                for array in vars(stored).values():
+                    np.save(self._file, array)
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep the encoded rows in {tempfile.gettempdir()}: {error}. "
+                "Set TMPDIR to a folder with room for them."
+            ) from None
+
+    def read(self) -> Generator[_StoredBlock, None, None]:
+        self._file.seek(0)
+        for _ in range(self._n_blocks):
+            yield _StoredBlock(*(np.load(self._file) for _ in _StoredBlock.__annotations__))
+
+
+def spilled(data: Data) -> Data:
+    """The same rows, read back from a file if they are streamed and have a sparse design."""
+    is_sparse = isinstance(data.subsample.design, Sparse)
+    if not (is_sparse and isinstance(data, Partitioned) and isinstance(data.blocks, Streamed)):
+        return data
+    as_block = partial(_StoredBlock.block, n_columns=data.shape[1] - 1, family=data.family)
+    stored = Streamed(_Spill(data.blocks).read, data.blocks.window, data.blocks.passes)
+    return Partitioned(stored.map(as_block), data.subsample, data.n_rows, data.class_totals)
