@@ -13,7 +13,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 GUIDES = [f"docs/guides/{path.name}" for path in sorted(ROOT.glob("docs/guides/*.md"))]
-GUIDES += ["docs/codes.md"]
+GUIDES += ["docs/codes.md", "docs/text.md"]
 PAGES = ["README.md", "docs/auto.md", "docs/migrating.md", *GUIDES]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 

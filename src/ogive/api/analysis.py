@@ -18,6 +18,7 @@ from ogive.inference.reported_effects import Contrast, DoseResponseCurve, Effect
 from ogive.inference.results import Coefficient, Correlation, Inflation, StandardDeviation, TermTest
 from ogive.model.effect_curves import Finding
 from ogive.model.explain import Explanation
+from ogive.model.words import Word
 from ogive.report.wording.estimation import method, uncertainty
 from ogive.report.wording.paragraph import methods_paragraph
 from ogive.tables.formats.options import ReadingOptions
@@ -65,6 +66,9 @@ class Analysis(ResultsView[ResultsWithRows]):
     icc = ResultAttribute[float | None]("The intraclass correlation, on the latent scale.")
     findings = ResultAttribute[list[Finding]](
         "The columns and pairs that the search for terms found."
+    )
+    words = ResultAttribute[list[Word]](
+        "For each free text and each class, the words that speak for it most."
     )
     scorecard = ResultAttribute[dict[str, Any] | None]("A scorecard's `base` and `bins`.")
     tests = ResultAttribute[list[TermTest] | None](
@@ -239,6 +243,17 @@ class Analysis(ResultsView[ResultsWithRows]):
             `hazard_low` and `hazard_high` under a cloglog. A number that is not valid is NaN.
         """
         return data_frames.coefficient_table(self._results)
+
+    def word_table(self) -> "DataFrame":
+        """Every word and pair of words of any free text, the most important of each class first.
+
+        Returns
+        -------
+        DataFrame
+            `column`, `word`, the `class` that it speaks for, the `share` of the texts that have it,
+            and its `estimate`: what it adds to the linear predictor in a text of the median length.
+        """
+        return data_frames.word_table(self._results)
 
     def conf_int(self, alpha: float | None = None) -> "DataFrame":
         """The coefficients' confidence limits, laid out as statsmodels does.

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ogive._util.arrays import Floats
-from ogive._util.errors import InputError
+from ogive._util.errors import InputError, option
 from ogive._util.extras import import_optional
 from ogive.api.results_with_rows import ResultsWithRows
 from ogive.inference.delta_method import DeltaMethod
@@ -31,6 +31,7 @@ from ogive.methods.validation.calibration_intervals import calibration_table
 from ogive.methods.validation.optimism import MEASURES, bootstrap_optimism
 from ogive.model.scenarios import Scenario
 from ogive.model.terms.inputs import Inputs
+from ogive.model.words import texts_of, words_by_importance
 from ogive.numerics.kernels.threads import threads
 from ogive.tables.formats.options import ReadingOptions
 from ogive.tables.frames import is_row
@@ -61,6 +62,13 @@ def coefficient_table(results: ResultsWithRows) -> "DataFrame":
     # Such as odds_ratio, odds_low and odds_high.
     table[[scale.key.replace("ratio", suffix) for suffix in ("ratio", "low", "high")]] = ratios
     return table
+
+
+def word_table(results: ResultsWithRows) -> "DataFrame":
+    """Every word of every free text that has an effect."""
+    if not any(texts_of(results.model)):
+        raise InputError(f"The model has no free text. Name such a column in {option('text')}.")
+    return frame([as_json(word) for word in words_by_importance(results.model)])
 
 
 def estimates(results: ResultsWithRows) -> "Series":

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Final
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from ogive._util.arrays import Floats
 from ogive.model.model import Model
 from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.text import TextEncoder
+
+#: Over n texts, an importance has a standard error of at least 2 / sqrt(n). This is two of those.
+_CLEAR_IMPORTANCE: Final = 4.0
 
 
 @dataclass(frozen=True)
@@ -43,22 +47,27 @@ def texts_of(model: Model) -> Iterator[tuple[TextEncoder, slice]]:
 
 
 def words_by_importance(model: Model, count: int | None = None) -> list[Word]:
-    """For each text and each class, up to `count` words that speak for it, the strongest first.
+    """For each text and each class, the words that speak for it, the most important first.
 
     A word's importance is the standard deviation of its contribution over the texts, so a common
-    word can outrank a rare one with a larger effect.
+    word can outrank a rare one with a larger effect. With a `count`, each class gets at most so
+    many, and but for its first none that chance could easily explain.
     """
     words = []
     for text, at in texts_of(model):
         labels = text.labels()
-        shares = np.array(text.shares)
+        shares = text.shares
         slopes = model.layers[0][:, at] / math.sqrt(text.length)
         for label, estimates, sign in _directions(model, slopes):
-            importances = sign * estimates * np.sqrt(shares * (1 - shares).clip(0))
+            importances = sign * estimates * np.sqrt(shares * (1 - shares))
             ranked = np.argsort(-importances, kind="stable")[:count]
+            least = 0.0
+            if count is not None:
+                least = min(_CLEAR_IMPORTANCE / math.sqrt(text.n_texts), importances.max())
+            ranked = ranked[(importances[ranked] > 0) & (importances[ranked] >= least)]
             words += [
-                Word(text.column, labels[j], label, text.shares[j], estimates.item(j))
-                for j in ranked[importances[ranked] > 0].tolist()
+                Word(text.column, labels[j], label, shares.item(j), estimates.item(j))
+                for j in ranked.tolist()
             ]
     return words
 

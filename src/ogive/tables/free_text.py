@@ -51,9 +51,6 @@ def is_free_text(name: str, cells: Sequence[str]) -> bool:
     if n_unique <= max(_FEW_TEXTS, _LEAST_UNIQUE_SHARE * len(cells)) or _PERSONAL.search(name):
         return False
     texts = list(counts)[:: 1 + len(counts) // EXAMINED_TEXTS]
-    joined = " ".join(texts)
-    if sum(map(str.isdigit, joined)) > sum(map(str.isalpha, joined)) / 2:  # as in dates and codes
-        return False
     return _are_phrases(name, texts) and detect_multiple_choice(texts) is None
 
 
@@ -66,5 +63,10 @@ def _are_phrases(name: str, texts: Sequence[str]) -> bool:
     tokens = Tokens.of([text for text in texts if not text.isascii()])
     is_character = [len(word) == 1 and word.isalpha() for word in tokens.words]
     n_words += sum(is_character[code] for code in tokens.codes.tolist()) // 2
-    least = _WORDS_UNDER_A_HINT if _HINT.search(name) else _WORDS_OF_A_SENTENCE
-    return n_words >= least * len(texts) or n_lower_case >= _WORDS_IN_LOWER_CASE * len(texts)
+    if n_words >= _WORDS_OF_A_SENTENCE * len(texts):
+        return True
+    joined = "".join(texts)
+    if sum(map(str.isdigit, joined)) > sum(map(str.isalpha, joined)) / 2:  # as in dates and codes
+        return False
+    is_hinted = _HINT.search(name) is not None and n_words >= _WORDS_UNDER_A_HINT * len(texts)
+    return is_hinted or n_lower_case >= _WORDS_IN_LOWER_CASE * len(texts)

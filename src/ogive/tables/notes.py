@@ -121,7 +121,10 @@ class MostlyEmptyColumn(DataNote, frozen=True):
 
     def __str__(self) -> str:
         extent = f"{self.n_missing:,} missing values in {self.n_rows:,} rows"
-        return f"Left out {self.column!r}: it is mostly empty ({extent})."
+        advice = (
+            f"{option('missing', 'fill')} would keep it." if self.n_missing < self.n_rows else ""
+        )
+        return f"Left out {self.column!r}: it is mostly empty ({extent}). {advice}".strip()
 
 
 class OutsideRange(DataNote, frozen=True):

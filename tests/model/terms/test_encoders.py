@@ -28,7 +28,7 @@ from ogive.tables.summaries import LevelSummary, NumberSummary
 GUIDE = (Path(__file__).parents[3] / "CONTRIBUTING.md").read_text(encoding="utf-8")
 NAMES = {"__name__": __name__}
 exec(re.search(r"## Adding a kind of column.*?```python\n(.*?)```", GUIDE, re.S)[1], NAMES)
-Words = NAMES["Words"]  # here, so that a streamed table's chunks can be pickled
+Codes = NAMES["Codes"]  # here, so that a streamed table's chunks can be pickled
 
 
 class Recency(DenseEncoder, tag="recency", kw_only=True):
@@ -79,7 +79,7 @@ def domains(cells):
 
 @pytest.fixture(autouse=True)
 def registered():
-    ENCODERS[:0] = [Words, Recency, Domain]
+    ENCODERS[:0] = [Codes, Recency, Domain]
     yield
     del ENCODERS[:3]
 
@@ -90,7 +90,7 @@ def customers(rows, words=250):
     table = pd.DataFrame(
         {
             "plan": rng.choice(["basic", "plus", "pro"], rows),
-            "note": [" ".join(f"w{k}" for k in row) for row in chosen],
+            "note": ["/".join(f"w{k}" for k in row) for row in chosen],
             "spend": rng.normal(1e6, 20, rows).round(1),  # so remote that it must be centred
             "seen": np.datetime64("2024-01-01") + rng.integers(0, 200, rows),
             "mail": [f"c{k}@{'abc'[k % 3]}.org" for k in range(rows)],
@@ -130,7 +130,9 @@ def test_a_formula_names_the_block_and_gets_standard_errors(rows):
     assert_allclose([row.estimate for row in analysis.coefficients], peer.params, atol=1e-6)
     assert_allclose([row.se for row in analysis.coefficients], peer.bse, rtol=1e-5)
     assert list(analysis.marginal_effects().term) == ["plan[T.plus]", "plan[T.pro]", "spend"]
-    with pytest.raises(InputError, match="'note' holds sentences, so it must be a term of its own"):
+    with pytest.raises(
+        InputError, match="'note' holds lists of codes, so it must be a term of its own"
+    ):
         ogive.fit("y ~ note * plan", table)
 
 
@@ -151,7 +153,9 @@ def test_a_sparse_block_is_explained_reported_saved_and_loaded(tmp_path):
     assert "note[w" in (tmp_path / "r.html").read_text(encoding="utf-8")
     assert ogive.evaluate(model, TEXTS).metrics.auc == pytest.approx(analysis.metrics.auc)
     for export, title in ((ogive.to_sql, "SQL"), (ogive.to_onnx, "ONNX")):
-        with pytest.raises(InputError, match=f"'note' holds sentences, which {title} cannot read"):
+        with pytest.raises(
+            InputError, match=f"'note' holds lists of codes, which {title} cannot read"
+        ):
             export(model)
 
 
@@ -159,7 +163,7 @@ def test_the_other_columns_have_effects_beside_a_sparse_block(tmp_path):
     table = customers(500, words=16)[TEXTS.columns]
     ogive.fit("y", table, holdout=0.3, report=tmp_path / "r.html")
     assert "spend" in (tmp_path / "r.html").read_text(encoding="utf-8")
-    with pytest.raises(InputError, match="'note', which holds sentences"):
+    with pytest.raises(InputError, match="'note', which holds lists of codes"):
         ogive.fit("y", table, contrast="note")
 
 

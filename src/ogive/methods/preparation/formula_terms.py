@@ -97,6 +97,8 @@ def formula_columns(formula: Formula, roles: Roles, names: Sequence[str]) -> Col
                 raise InputError(f"The target {name!r} is on both sides of the formula.")
             if name in roles.ignore:
                 raise InputError(f"The formula uses {name!r}, which {option('ignore')} leaves out.")
+            if roles.only and name not in (*roles.only, *roles.text):
+                raise InputError(f"The formula uses {name!r}, which {option('only')} leaves out.")
             columns[name] = columns.get(name, name in roles.categorical) or as_levels
     return columns
 

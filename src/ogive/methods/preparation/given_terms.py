@@ -157,6 +157,7 @@ def _needs_columns(table: SparseTable, request: FitRequest, roles: Roles) -> str
         roles.target,
         *roles.carried_columns,
         *roles.ignore,
+        *roles.only,
         *roles.categorical,
         *request.reference,
     ]

@@ -88,6 +88,8 @@ class Roles:
         for role in (*_DESIGN_ROLES, "by"):
             if not isinstance(getattr(self, role), str | None):
                 raise InputError(f"{option(role)} must be the name of a column.")
+        if both := [name for name in self.only if name in self.ignore]:
+            raise InputError(f"{option('only')} and {option('ignore')} both name {both[0]!r}.")
 
     @property
     def design_columns(self) -> list[str]:

@@ -70,8 +70,8 @@ def fit_with_text(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
 
     data = spilled(others.data(texts, problem))
     penalty = WordRidge.of(data, texts, others.penalty).penalty(choice.C)
-    # A word's coefficient is not printed in full, so the solver's own tolerance is enough.
-    solver = replace(request.solver, tol=math.inf)
+    # On much text, the digits beyond the solver's own tolerance would take most of the time.
+    solver = request.solver if share >= 1 else replace(request.solver, tol=math.inf)
     solution = fit_linear(data, penalty, solver, request.fit_intercept)
 
     model = others.model(texts, solution)

@@ -53,7 +53,7 @@ class WordRidge:
         start = 1 + np.size(others.ridge)
         for text in texts:
             counts = sums[:, start : start + text.width] * math.sqrt(text.length)
-            idf = (1 - np.log(np.maximum(text.shares, 1e-9))) / _TYPICAL_IDF
+            idf = (1 - np.log(text.shares)) / _TYPICAL_IDF
             discounts = np.where(np.arange(text.width) < len(text.words), 1.0, _PAIR_DISCOUNT)
             weights.append(idf**_IDF_POWER * discounts * _unevenness(counts))
             start += text.width
@@ -71,7 +71,7 @@ def _sums_by_class(block: Block) -> Floats:
 
 
 def _unevenness(counts: Floats) -> Floats:
-    """From each word's count in each class, a size for its effect that is near 1 at log-odds of 1."""
+    """A size for each word's effect, from its count in each class. It is 1 at log-odds of 1."""
     counts = counts[counts.any(axis=1)]
     if len(counts) < 2:
         return np.ones(counts.shape[1])

@@ -66,12 +66,10 @@ def _(note: TextAsWords, model: Model) -> str:
 def _(note: TextLeftOut, model: Model) -> str:
     left_out = f"Left out {note.column!r}: it is free text"
     if note.is_for_prediction:
-        return (
-            f"{left_out}, whose words {option('auto', True)} can use, but not this kind of model."
-        )
+        return f"{left_out}, which this kind of model cannot use, and {option('auto', True)} can."
     return (
-        f"{left_out}. To predict from its words, name it in {option('text')}. The fit then has no "
-        "intervals or tests."
+        f"{left_out}. To predict from its words, add {option('text', note.column)}. The fit then "
+        "has no intervals or tests."
     )
 
 

@@ -1,4 +1,4 @@
-"""Keep a streamed sparse design in a temporary file, where making it costs more than a pass does."""
+"""Keep a streamed sparse design in a temporary file, since making it costs more than a pass."""
 
 import tempfile
 import weakref

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import repeat
+from itertools import pairwise, repeat
 from typing import Final, Self, final
 
 import numpy as np
@@ -23,7 +23,6 @@ from ogive.tables.tokens import Tokens, written_together
 _LEAST_COUNT: Final = 2
 #: Texts are encoded in chunks of about this many words, whose sorting stays in the cache.
 _CHUNK_WORDS: Final = 100_000
-_SHARE_DIGITS: Final = 9  # decimals of a share, which keep the model file short
 
 
 @final
@@ -31,14 +30,15 @@ class TextEncoder(SparseEncoder, tag="text"):
     """A design column for each of the `words`, and then for each pair of them.
 
     In a text of n words, known or not, the column is 1 / sqrt(n) if the text has that word or pair,
-    however often. Pair j is word ``firsts[j]`` followed by word ``seconds[j]``. `shares` has, for
-    each column, the share of the training texts with it, and `length` is their median n.
+    however often. Pair j is word ``firsts[j]`` followed by word ``seconds[j]``. Of the `n_texts`
+    that it was learned from, `counts` has how many had each column, and `length` is their median n.
     """
 
     words: list[str]
     firsts: list[int]
     seconds: list[int]
-    shares: list[float]
+    counts: list[float]
+    n_texts: float
     length: float
 
     holds = "free text"
@@ -49,13 +49,14 @@ class TextEncoder(SparseEncoder, tag="text"):
         is_sound = (
             0 < len(self.words) == len(self._code_of) <= MOST_WORDS
             and len(self.seconds) == n_pairs <= MOST_WORDS
-            and len(self.shares) == self.width
+            and len(self.counts) == self.width
+            and 0 < min(self.counts) <= max(self.counts) <= self.n_texts
             and 0 <= min(members, default=0) <= max(members, default=0) < len(self.words)
             and (np.diff(self._pairs) > 0).all()
             and self.length > 0
         )
         if not is_sound:
-            raise InputError(f"The words, pairs and shares of {self.column!r} do not match.")
+            raise InputError(f"The words, pairs and counts of {self.column!r} do not match.")
 
     @classmethod
     def recognises(cls, summary: Summary) -> bool:
@@ -81,7 +82,8 @@ class TextEncoder(SparseEncoder, tag="text"):
         firsts, seconds = np.divmod(pairs, len(words))
 
         has_words = texts.lengths > 0
-        shares = np.append(word_counts[order], pair_counts) / counts[has_words].sum()
+        totals = np.append(word_counts[order], pair_counts)
+        n_texts = max(counts[has_words].sum(), totals.max())  # whatever the rounding
         lengths = texts.lengths[has_words]
         length = np.quantile(lengths, 0.5, weights=counts[has_words], method="inverted_cdf")
         return cls(
@@ -89,14 +91,20 @@ class TextEncoder(SparseEncoder, tag="text"):
             [words[k] for k in order],
             firsts.tolist(),
             seconds.tolist(),
-            shares.round(_SHARE_DIGITS).tolist(),
+            totals.tolist(),
+            float(n_texts),
             float(length),
         )
 
     def without_pairs(self) -> "TextEncoder":
         """The encoder of the same single words."""
-        shares = self.shares[: len(self.words)]
-        return TextEncoder(self.column, self.words, [], [], shares, self.length)
+        counts = self.counts[: len(self.words)]
+        return TextEncoder(self.column, self.words, [], [], counts, self.n_texts, self.length)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """For each design column, the share of the training texts that have it."""
+        return np.divide(self.counts, self.n_texts)
 
     @property
     def width(self) -> int:
@@ -173,7 +181,7 @@ def _chunks(texts: Tokens) -> Iterator[tuple[int, int]]:
     """The bounds of runs of rows that have about `_CHUNK_WORDS` words. There is at least one."""
     firsts = texts.starts.searchsorted(np.arange(_CHUNK_WORDS, len(texts.codes), _CHUNK_WORDS))
     bounds = [0, *firsts.tolist(), len(texts)]
-    return zip(bounds, bounds[1:], strict=False)
+    return pairwise(bounds)
 
 
 def _pairs(numbers: Ints, rows: Ints, n_words: int) -> tuple[Ints, Ints]:
