@@ -43,6 +43,9 @@ save_table("reviews", list(text = reviews$review), reviews$score)
 films <- load_table("dslabs", "movielens")
 films <- films[!duplicated(films$movieId), ]
 save_table("titles", list(text = films$title), grepl("Drama", films$genres))
+tweets <- load_table("dslabs", "trump_tweets")
+tweets <- tweets[tweets$source %in% c("Twitter for Android", "Twitter for iPhone"), ]
+save_table("tweets", list(text = tweets$text), tweets$source)
 books <- janeaustenr::austen_books()
 passage <- paste(books$book, seq_len(nrow(books)) %/% 30)
 save_table(

@@ -202,7 +202,7 @@ def test_the_report_shows_words_as_text(tmp_path):
     table["notes"] = table.notes.str.replace("cancel", "<")
     ogive.fit("y", table, auto=True, report=tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
-    assert "The words that matter most in notes" in page
+    assert "Words in notes that point to 1" in page
     assert "&lt; now" in page
 
 

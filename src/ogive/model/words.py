@@ -51,19 +51,21 @@ def words_by_importance(model: Model, count: int | None = None) -> list[Word]:
 
     A word's importance is the standard deviation of its contribution over the texts, so a common
     word can outrank a rare one with a larger effect. With a `count`, each class gets at most so
-    many, and but for its first none that chance could easily explain.
+    many, and none that chance could easily explain, unless they rival the strongest of all.
     """
     words = []
     for text, at in texts_of(model):
         labels = text.labels()
         shares = text.shares
         slopes = model.layers[0][:, at] / math.sqrt(text.length)
+        deviations = np.sqrt(shares * (1 - shares))
+        least = 0.0
+        if count is not None:
+            greatest = (np.abs(slopes) * deviations).max()
+            least = min(_CLEAR_IMPORTANCE / math.sqrt(text.n_texts), greatest / 2)
         for label, estimates, sign in _directions(model, slopes):
-            importances = sign * estimates * np.sqrt(shares * (1 - shares))
+            importances = sign * estimates * deviations
             ranked = np.argsort(-importances, kind="stable")[:count]
-            least = 0.0
-            if count is not None:
-                least = min(_CLEAR_IMPORTANCE / math.sqrt(text.n_texts), importances.max())
             ranked = ranked[(importances[ranked] > 0) & (importances[ranked] >= least)]
             words += [
                 Word(text.column, labels[j], label, shares.item(j), estimates.item(j))

@@ -46,7 +46,7 @@ def findings(results: Results) -> Section:
 
 def words(model: Model, n_words: int) -> Section:
     """About `n_words` words of each free text: those that matter most."""
-    return Section("words", "The words that matter", list(word_tables(model, n_words)))
+    return Section("words", "The words that matter", word_tables(model, n_words))
 
 
 def scorecard(model: Model, max_characters: int) -> Section:

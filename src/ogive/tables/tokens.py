@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _SYLLABIC: Final = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL")
 _UNSPACED: Final = ("THAI", "LAO", "KHMER", "MYANMAR")
 _LONG_NUMBER: Final = re.compile(r"\d{5,}")
+_HIDDEN_NUMBER: Final = re.compile(r"#{5,}")
 _MOST_LETTERS: Final = 40  # of a word. Any more are cut off.
 _LONGEST_MARKER: Final = 40  # bytes, with any padding
 _END: Final = "\0"  # stands between texts while they are split together
@@ -127,9 +128,14 @@ def entries_of_rows(starts: Ints, rows: Ints | slice) -> tuple[Ints, Ints]:
     return new_starts, entries
 
 
+def legible(word: str) -> str:
+    """A word for a reader, with "(5 digits)" in place of ``#####``."""
+    return _HIDDEN_NUMBER.sub(lambda run: f"({len(run[0])} digits)", word) if "#" in word else word
+
+
 def written_together(first: str, second: str) -> str:
     """Two successive words as they would be written: with a space, if their script has spaces."""
-    are_unspaced = not (first.isascii() or second.isascii()) and all(
+    are_unspaced = not (first[0].isascii() or second[0].isascii()) and all(
         unicodedata.name(word[0], "").startswith(_SYLLABIC + _UNSPACED) for word in (first, second)
     )
     return first + second if are_unspaced else f"{first} {second}"

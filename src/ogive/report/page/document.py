@@ -43,6 +43,7 @@ from ogive.report.page.forest import coefficient_rows, forest_plots
 from ogive.report.page.performance import MOST_CLASSES, Predictions, performance_charts, slider
 from ogive.report.page.predictors import Predictors
 from ogive.report.render.html import Page, write_html
+from ogive.report.word_tables import words_at_a_glance
 from ogive.report.wording import messages
 from ogive.report.wording.estimation import caveats
 
@@ -205,11 +206,12 @@ class Report:
 
     def _ranges(self, k: int) -> list[Block]:
         curves = self.curves[k].columns
+        words = words_at_a_glance(self.model, self.model.class_names[k])
         if plot := range_plot(self.curve_maker, curves, self._outcome(k)):
-            return [plot]
-        if self.columns.typical and not curves:
+            return [plot, *words]
+        if self.columns.typical and not (curves or words):
             return [Paragraph(f"No column moves its predictions over {self.columns.source}.")]
-        return []
+        return words
 
     def _statements(self) -> Section | None:
         """A sentence on each of the most important columns."""

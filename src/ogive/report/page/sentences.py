@@ -77,7 +77,7 @@ def purpose(predictions: Predictions) -> Markup:
 
 def _from_which_columns(model: Model) -> Markup:
     """The end of the first sentence, which names the columns, any offset and any groups."""
-    columns = model.features.columns()
+    columns = [*model.features.columns(), *model.terms.sparse]
     basis = listing(columns) if len(columns) <= 3 else say(f"{len(columns):,} columns")
     if model.offset is not None:
         offset = say("the offset {}", model.offset)

@@ -17,7 +17,7 @@ from ogive.tables.limits import MOST_WORDS
 from ogive.tables.short_frames import ShortFrame
 from ogive.tables.summaries import Summary
 from ogive.tables.table import Table
-from ogive.tables.tokens import Tokens, written_together
+from ogive.tables.tokens import Tokens, legible, written_together
 
 #: A word or a pair must be in so many observations to have a coefficient.
 _LEAST_COUNT: Final = 2
@@ -54,6 +54,7 @@ class TextEncoder(SparseEncoder, tag="text"):
             and 0 <= min(members, default=0) <= max(members, default=0) < len(self.words)
             and (np.diff(self._pairs) > 0).all()
             and self.length > 0
+            and all(self.words)
         )
         if not is_sound:
             raise InputError(f"The words, pairs and counts of {self.column!r} do not match.")
@@ -115,7 +116,7 @@ class TextEncoder(SparseEncoder, tag="text"):
 
     @cached_property
     def _labels(self) -> list[str]:
-        words = self.words
+        words = list(map(legible, self.words))
         pairs = zip(self.firsts, self.seconds, strict=True)
         return words + [written_together(words[j], words[k]) for j, k in pairs]
 
