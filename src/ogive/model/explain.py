@@ -170,7 +170,8 @@ def reasons(summands: Summands, count: int, sign: int = 0) -> Reasons:
         is_empty = is_unpredicted | np.isnan(largest)
         if sign:
             is_empty |= sign * largest <= LEAST_CONTRIBUTION
-        result.columns[rows] = np.where(is_empty, None, np.take_along_axis(names, order, axis=1))
+        result.columns[rows] = np.take_along_axis(names, order, axis=1)
+        result.columns[rows][is_empty] = None
         result.contributions[rows] = np.where(is_empty, np.nan, largest)
     return result
 

@@ -56,7 +56,7 @@ def fit_with_text(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
         if learned[column] is None:
             cause = "no word of it is in two rows" if sizes[column] else "it is empty"
             raise InputError(f"{option('text')} names {column!r}, but {cause}.")
-    texts = [text for text in learned.values() if text is not None]
+    texts: Texts = [text for text in learned.values() if text is not None]
 
     terms = problem.model_spec.terms
     if terms.sparse:  # it has been fitted before, as for a bootstrap sample

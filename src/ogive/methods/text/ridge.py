@@ -78,7 +78,8 @@ def _unevenness(counts: Floats) -> Floats:
     shares = counts.sum(axis=1, keepdims=True) / counts.sum()
     log_rates = np.log(counts / shares + _PSEUDO_COUNT)
     squared_log_odds = 2 * log_rates.var(axis=0, ddof=1)
-    return np.sqrt(_EVEN_WORD_VARIANCE + (1 - _EVEN_WORD_VARIANCE) * squared_log_odds)
+    variances: Floats = _EVEN_WORD_VARIANCE + (1 - _EVEN_WORD_VARIANCE) * squared_log_odds
+    return np.sqrt(variances)
 
 
 class Choice(NamedTuple):
