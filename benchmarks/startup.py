@@ -1,12 +1,17 @@
-"""What the commands cost to start, with and without compiled kernels, beside their peers."""
+"""What the commands, and a service that scores one row, cost to start, beside their peers."""
 
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import pandas as pd
 from measure import best_time
+from sklearn.linear_model import LogisticRegression
+
+import ogive
 
 PENGUINS = str(Path(__file__).parents[1] / "examples" / "penguins.csv")
 FIT = ["-m", "ogive", "fit", PENGUINS, "--target", "sex"]
@@ -30,9 +35,26 @@ def seconds(arguments):
     return best_time(run, 7)[0]
 
 
-for name, ours, peer, script in [
-    ("--help", ["-m", "ogive", "--help"], "import scipy.stats", "import scipy.stats"),
-    ("first fit", FIT, "statsmodels", STATSMODELS),
-]:
+def compare(name, ours, peer, script):
     mine, theirs = seconds(ours), seconds(["-c", script])
     print(f"{name}: {mine:.2f} s; {peer}: {theirs:.2f} s; ratio {theirs / mine:.2f}")
+
+
+def compare_serving(folder):
+    """From the start of a process to one row's probabilities, by a saved model."""
+    table = pd.read_csv(PENGUINS).dropna()
+    ours, theirs = str(folder / "model.json"), folder / "model.pickle"
+    ogive.fit("sex", table).model.save(ours)
+    X = pd.get_dummies(table.drop(columns="sex")).to_numpy(float)
+    theirs.write_bytes(pickle.dumps(LogisticRegression(solver="newton-cholesky").fit(X, table.sex)))
+    row = table.to_dict("records")[0]
+    service = ["-c", f"import ogive; ogive.load({ours!r}).predict_proba({row})"]
+    unpickled = f"import pickle; pickle.load(open({str(theirs)!r}, 'rb'))"
+    compare("first row", service, "import numpy", "import numpy")
+    compare("first row", service, "scikit-learn", f"{unpickled}.predict_proba({X[:1].tolist()})")
+
+
+compare("--help", ["-m", "ogive", "--help"], "import scipy.stats", "import scipy.stats")
+compare("first fit", FIT, "statsmodels", STATSMODELS)
+with tempfile.TemporaryDirectory() as folder:
+    compare_serving(Path(folder))

@@ -4,7 +4,7 @@ import pytest
 
 from ogive.tables.columns import Levels
 from ogive.tables.formats.reader import read_table
-from ogive.tables.text_columns import are_words
+from ogive.tables.words import are_words
 
 WORDS = [["east", " East", "east", "n/a"], ["site 12", "A0", "info"], ["<=50K", "18-25", "65+"]]
 OTHERS = [

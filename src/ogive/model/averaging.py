@@ -11,7 +11,6 @@ from functools import cache
 from typing import Final, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from ogive._util.arrays import Floats, Mask
 from ogive.model.families.links import LOGIT, Link
@@ -19,7 +18,8 @@ from ogive.model.terms.design import Terms
 from ogive.model.terms.inputs import Inputs
 
 NODES: Final = np.linspace(-7.0, 7.0, 57)
-WEIGHTS: Final = special.softmax(-(NODES**2) / 2)
+_DENSITIES: Final = np.exp(-(NODES**2) / 2)
+WEIGHTS: Final = _DENSITIES / _DENSITIES.sum()
 #: The largest variance for which the nodes are close enough, under the logit.
 _MOST_VARIANCE: Final = 64.0
 # Outside these, a risk has too few digits to give its linear predictor.

@@ -10,7 +10,6 @@ from typing import ClassVar, Final
 
 from ogive.model.families.base import Family
 from ogive.model.families.matched import ConditionalLogit
-from ogive.model.families.mixed.glmm import GLMM
 from ogive.model.terms.design import Terms
 from ogive.model.terms.matrix import Features
 
@@ -77,6 +76,8 @@ class RandomGroups(GroupStructure):
     has_variance_components = True
 
     def likelihood_family(self, family: Family, is_classical: bool = False) -> Family:
+        from ogive.model.families.mixed.glmm import GLMM  # which prediction does not need
+
         return GLMM.over(family, is_classical=is_classical)
 
 

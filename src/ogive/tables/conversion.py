@@ -23,6 +23,7 @@ from ogive._util.errors import InputError
 from ogive._util.extras import import_optional
 from ogive._util.forks import require_polars
 from ogive.tables.columns import Levels, Numbers
+from ogive.tables.conventions import Conventions
 from ogive.tables.formatting import spell
 from ogive.tables.indexes import index_of
 from ogive.tables.spelling import sorted_levels
@@ -34,11 +35,10 @@ from ogive.tables.stored_columns import (
     categories,
 )
 from ogive.tables.table import Cells, Origin
+from ogive.tables.words import MarkerCells, Spellings, WordCells, are_only_markers, are_words
 
 if TYPE_CHECKING:
     import polars as pl
-
-    from ogive.tables.text_columns import Conventions
 
 _UNSUPPORTED: Final = (complex, np.complexfloating, time, timedelta, np.timedelta64)
 
@@ -93,7 +93,7 @@ class ColumnConverter:
     name: str
     origin: Origin
     #: If given, text is parsed as a file's would be. If None, text is categories as spelled.
-    conventions: "Conventions | None"
+    conventions: Conventions | None
     #: Which cells a workbook stores as numbers.
     are_numbers: Mask | None = None
 
@@ -281,12 +281,11 @@ class ColumnConverter:
         """Convert text that is given as codes into its distinct spellings."""
         if self.conventions is None:
             return self._categories(codes, spellings, sort=True)
-        from ogive.tables.distinct import Spellings
-        from ogive.tables.text_columns import WordCells, are_words
-
         as_written = partial(self._written, codes, spellings)
         if are_words(spellings):
             return WordCells(Spellings(self.name, codes, spellings), as_written)
+        if are_only_markers(spellings):
+            return MarkerCells(Spellings(self.name, codes, spellings), as_written)
         return as_written()
 
     def _written(self, codes: Ints, spellings: list[str]) -> Cells:

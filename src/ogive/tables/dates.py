@@ -13,17 +13,10 @@ import numpy as np
 import polars as pl
 
 from ogive._util.arrays import Floats, Mask
+from ogive.tables.words import MONTH_NUMBERS, WEEKDAYS
 
 # ---- Months and quarters ----
 
-_MONTH_NAMES: Final = (
-    *("january", "february", "march", "april", "may", "june"),
-    *("july", "august", "september", "october", "november", "december"),
-)
-#: A month's number, by its name in full or cut to three or four letters.
-MONTH_NUMBERS: Final = {
-    name[:length]: number for number, name in enumerate(_MONTH_NAMES, 1) for length in (3, 4, 9)
-}
 # Every spelling of a month or a quarter, with the number of its first month.
 _PERIODS: Final = (
     MONTH_NUMBERS
@@ -75,7 +68,6 @@ def _only_resemble_months(form: str, parts: pl.DataFrame) -> bool:
 #: A two-digit year falls in the hundred years that start here.
 CENTURY_START: Final = 1940
 
-WEEKDAYS: Final = "mon|tue|wed|thu|fri|sat|sun"
 _WEEKDAY: Final = rf"(?:(?:{WEEKDAYS})[a-z]*\.?,? )?"
 _YEAR: Final = "(?<year>[0-9]{4}|[0-9]{2})"
 _DAY: Final = "(?<day>[0-9]{1,2})(?:st|nd|rd|th)?"

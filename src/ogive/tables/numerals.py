@@ -14,12 +14,8 @@ import polars as pl
 from ogive._util.arrays import Floats
 from ogive.tables.distinct import Distinct
 from ogive.tables.multiple_choice import SEPARATORS, detect_multiple_choice, parts_of
+from ogive.tables.words import UNIT
 
-#: Matches a currency, a percent sign or a common unit of measurement.
-UNIT: Final = (
-    r"(?:[A-Z]{1,2}\$|\p{Sc}|%|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|RUB|KZT|PLN|SEK|NOK|DKK|BRL"
-    r"|kr\.?|zł|Kč|Rs\.?|руб\.?|тг\.?|円|元|kg|mg|lbs?|km|cm|mm|ml|ms|min|kWh|°[CF])"
-)
 # The ways to sign a number {0}: -1, 1-, or (1) as in accounts.
 _SIGNED: Final = r"^(?:[+-]?{0}|{0}-|\({0}\))$"
 # For each decimal mark: itself, the marks between thousands, and the groups after the first.

@@ -101,7 +101,7 @@ class Origin:
 class Cells(Protocol):
     """One whole column as its source stores it, with the ways to read it as a typed column.
 
-    Each kind of storage has its own implementation: arrays in `stored_columns`, text in
+    Each kind of storage has its own implementation: arrays in `stored_columns`, text in `words` and
     `text_columns`, and codes with value labels in `labelled_columns`. A reading that the cells do
     not allow raises InputError.
     """
@@ -140,6 +140,14 @@ class Cells(Protocol):
     def notation(self) -> Notation:
         """The decimal mark and the unit that its numbers are read with, if they are text."""
         return Notation()
+
+    def evident_decimal(self) -> str | None:
+        """The decimal mark that its first rows show beyond doubt, if they are numbers in text."""
+        return None
+
+    def evident_date_order(self) -> str | None:
+        """The order, "dmy" or "mdy", that its first rows show, if they are dates in text."""
+        return None
 
     @property
     def notes(self) -> Sequence[DataNote]:

@@ -3,18 +3,15 @@
 `WrittenCells.infer` makes the decision. It tries a fast cast to numbers, and otherwise examines the
 column's distinct spellings. A column that is numeric but for a few cells is refused, with the line
 of the first, instead of silently becoming categorical. `Conventions` lets the other columns of the
-table settle what one column leaves ambiguous. `WordCells` is a shortcut for a data frame's text
+table settle what one column leaves ambiguous. `words` has a shortcut for a data frame's text
 that can only be categories.
 
 A marker is a text such as "NA" that may stand for a missing value. Ticks are the numbered options
 of a "tick all that apply" question, written such as 1,3.
 """
 
-import re
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Final
@@ -24,17 +21,18 @@ import polars as pl
 
 from ogive._util.arrays import Floats, Mask
 from ogive._util.diagnostic import DataNote
-from ogive._util.errors import InputError, option
+from ogive._util.errors import option
 from ogive.tables.ambiguity import DateReading, NumberReading, TwoWays, words_for_zero
 from ogive.tables.columns import Levels, Numbers
-from ogive.tables.dates import MONTH_NUMBERS, WEEKDAYS
-from ogive.tables.distinct import Distinct, Spellings, are_markers, text_levels
+from ogive.tables.conventions import Conventions
+from ogive.tables.distinct import Distinct, are_markers
 from ogive.tables.notes import ReadingDecision
-from ogive.tables.numerals import AMBIGUOUS, UNIT, Commas, judge_commas
-from ogive.tables.spelling import NOTHING, NUMBER_MARKERS, TRUTHS, are_codes, regroup, respell
+from ogive.tables.numerals import AMBIGUOUS, Commas, judge_commas
+from ogive.tables.spelling import NOTHING, TRUTHS, are_codes, regroup, respell
 from ogive.tables.stored_columns import StoredValues
 from ogive.tables.table import Cells, Notation, Origin
 from ogive.tables.variant_spellings import Group, distinct_codes
+from ogive.tables.words import text_levels
 
 # The rows of each column that are searched for the table's conventions.
 _SAMPLE_ROWS: Final = 1000
@@ -42,69 +40,6 @@ _SAMPLE_ROWS: Final = 1000
 _MAX_TIME_SLOTS: Final = 12
 #: Matches digits with a leading zero, as in a postcode.
 ZERO_PADDED: Final = "^0[0-9]+$"
-
-_UNIT_IN_LETTERS: Final = UNIT.replace(r"\p{Sc}|", "")  # Python's patterns have no such class
-# Of the cells that begin with a letter, only these can be numbers or dates.
-_NUMBER_OR_DATE: Final = re.compile(
-    rf"{_UNIT_IN_LETTERS}|(?i:{WEEKDAYS}|{'|'.join(MONTH_NUMBERS)}|q[1-4]|inf)"
-)
-# A band such as "<18", "18-25" or "65+".
-_BAND: Final = re.compile(r"[<>≤≥].*|\d{1,3}(\+| ?[-–] ?\d{1,3})")
-# A digit, an infinity, or the dash of an accountant's zero.
-_QUANTITY: Final = re.compile(r"\d|(?i:\binf(inity)?\b)|^[^\w\s-] *-$|^- *[^\w\s-]$")
-
-
-@dataclass
-class Conventions:
-    """How a table writes numbers and dates: what the user said, and what its columns show."""
-
-    #: The user's decimal mark, "." or ",".
-    decimal: str | None = None
-    #: The user's order of dates, "dmy" or "mdy".
-    dates: str | None = None
-    #: The separator of a text file, which is evidence on the decimal mark.
-    separator: str | None = None
-    #: For each column of the table, a function that loads it.
-    columns: Sequence[Callable[[], Cells]] = ()
-
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"columns": ()}  # evidence already drawn from them is cached
-
-    def presume_decimal(self, reading: NumberReading) -> str | None:
-        """The decimal mark for cells such as 1,234 or 1.234, or None if it could be either."""
-        # A file that is separated by commas has decimal points. One with semicolons may well not.
-        marks = self._decimal_marks | ({"."} if self.separator == "," else set())
-        if not marks:
-            return reading.likely_decimal(trust_points=self.separator != ";")
-        return next(iter(marks)) if len(marks) == 1 else None
-
-    def presume_ticks(self, commas: Commas) -> bool | None:
-        """Whether cells such as 1,3 are ticked options, or None if they could be decimals too."""
-        if commas in (Commas.NUMBERS, Commas.TICKS):
-            return commas is Commas.TICKS
-        marks = {self.decimal} if self.decimal else self._decimal_marks
-        if len(marks) == 1:  # where decimals have a point, a comma must separate options
-            return marks == {"."}
-        return False if commas is Commas.LIKELY_NUMBERS and self.separator == ";" else None
-
-    @cached_property
-    def date_order(self) -> str | None:
-        """The order of day and month, if the table's columns show exactly one."""
-        orders = _evident_ways(DateReading(sample.distinct) for sample in self._samples())
-        return next(iter(orders)) if len(orders) == 1 else None
-
-    @cached_property
-    def _decimal_marks(self) -> set[str]:
-        """The decimal marks that the table's numeric columns show beyond doubt."""
-        samples = (sample for sample in self._samples() if sample.commas is Commas.NUMBERS)
-        return _evident_ways(sample.as_numbers for sample in samples)
-
-    def _samples(self) -> Iterator["WrittenCells"]:
-        """The first rows of each text column."""
-        for load in self.columns:
-            with suppress(InputError):  # an unsupported column says nothing about the others
-                if isinstance(cells := load(), WrittenCells):
-                    yield cells.sample()
 
 
 @dataclass
@@ -139,7 +74,14 @@ class WrittenCells(Cells):
         """Whether cells such as 1,3 are decimals or ticked options, by this column alone."""
         return judge_commas(self.distinct)
 
-    def sample(self) -> "WrittenCells":
+    def evident_decimal(self) -> str | None:
+        sample = self._sample()
+        return _evident_way(sample.as_numbers) if sample.commas is Commas.NUMBERS else None
+
+    def evident_date_order(self) -> str | None:
+        return _evident_way(DateReading(self._sample().distinct))
+
+    def _sample(self) -> "WrittenCells":
         """The column cut to its first rows."""
         are_numbers = None if self.are_numbers is None else self.are_numbers[:_SAMPLE_ROWS]
         head = self.cells.head(_SAMPLE_ROWS)
@@ -176,7 +118,7 @@ class WrittenCells(Cells):
         truths = words.replace_strict(TRUTHS, default=None, return_dtype=pl.Float64).to_numpy()
         if (bad := distinct.filled & ~self.as_numbers.readable & np.isnan(truths)).any():
             raise distinct.refusal(bad, "which is not a number.")
-        values = self.as_numbers.settle(self.conventions.decimal, self.conventions.presume_decimal)
+        values = self.as_numbers.settle(self.conventions.decimal, self._presume_decimal)
         if self.conventions.separator == "," and self.as_numbers.evident == ",":
             example = distinct.example(self.as_numbers.differs)
             distinct.note(ReadingDecision.DECIMAL_COMMA, example=example)
@@ -209,7 +151,7 @@ class WrittenCells(Cells):
         conventions = self.conventions
         mark = None
         if reading.differs.any():
-            mark = conventions.decimal or reading.evident or conventions.presume_decimal(reading)
+            mark = conventions.decimal or reading.evident or self._presume_decimal(reading)
         units = reading.units.filter(reading.readable).drop_nulls().unique()
         return Notation(frozenset({mark} if mark else ()), frozenset(units))
 
@@ -244,6 +186,26 @@ class WrittenCells(Cells):
     def _zero_padded(self) -> Mask:
         return self.distinct.plain.str.contains(ZERO_PADDED).to_numpy()
 
+    def _presume_decimal(self, reading: NumberReading) -> str | None:
+        """The decimal mark for cells such as 1,234 or 1.234, or None if it could be either."""
+        conventions = self.conventions
+        # A file that is separated by commas has decimal points. One with semicolons may well not.
+        marks = conventions.decimal_marks | ({"."} if conventions.separator == "," else set())
+        if not marks:
+            return reading.likely_decimal(trust_points=conventions.separator != ";")
+        return next(iter(marks)) if len(marks) == 1 else None
+
+    def _presume_ticks(self) -> bool | None:
+        """Whether cells such as 1,3 are ticked options, or None if they could be decimals too."""
+        conventions = self.conventions
+        commas = self.commas
+        if commas in (Commas.NUMBERS, Commas.TICKS):
+            return commas is Commas.TICKS
+        marks = {conventions.decimal} if conventions.decimal else conventions.decimal_marks
+        if len(marks) == 1:  # where decimals have a point, a comma must separate options
+            return marks == {"."}
+        return False if commas is Commas.LIKELY_NUMBERS and conventions.separator == ";" else None
+
     def _zero_words(self, *, as_levels: bool) -> set[str]:
         """The markers that are real answers here, as "none" is beside 10% and 20%."""
         distinct = self.distinct
@@ -269,7 +231,7 @@ class WrittenCells(Cells):
         if self.commas is Commas.NUMBERS:
             return False
         distinct = self.distinct
-        are_ticks = self.conventions.presume_ticks(self.commas)
+        are_ticks = self._presume_ticks()
         joined = distinct.filled & distinct.plain.str.contains("[^0-9]").to_numpy()
         if are_ticks is None:
             raise distinct.refusal(
@@ -338,7 +300,7 @@ class WrittenCells(Cells):
             return None
         if reading.differs.any() and set(known).issuperset(spellings.to_list()):
             return None  # levels such as 1.1 and 1.10, which the model knows as written
-        values = reading.settle(self.conventions.decimal, self.conventions.presume_decimal)
+        values = reading.settle(self.conventions.decimal, self._presume_decimal)
         if not known and (codes := self._distinct_codes(values)):
             distinct.note(ReadingDecision.KEPT_NUMERALS, levels=codes)
             return None
@@ -353,7 +315,7 @@ class WrittenCells(Cells):
         """
         if known:
             return are_codes(tuple(known)) or any("," in level for level in known)
-        return self.conventions.presume_ticks(self.commas) is not False
+        return self._presume_ticks() is not False
 
     def _distinct_codes(self, values: Floats) -> list[str]:
         """Different spellings of one value that show the cells to be codes, if there are any."""
@@ -369,56 +331,6 @@ class WrittenCells(Cells):
         return distinct_codes(groups)
 
 
-def _evident_ways(readings: Iterable[TwoWays]) -> set[str]:
-    """The decimal marks, or orders of dates, shown by columns in which every cell can be read."""
-    return {
-        reading.evident
-        for reading in readings
-        if reading.evident and (reading.readable == reading.distinct.filled).all()
-    }
-
-
-def are_words(texts: Sequence[str]) -> bool:
-    """Whether a column's distinct cells can only be categories, such as "east" or "18-25".
-
-    None may look like a number or a date, and at least one must not be a missing value.
-    """
-    has_value = False
-    for text in texts:
-        plain = unicodedata.normalize("NFKC", text).strip()
-        starts_as_word = plain[:1].isalpha() and not _NUMBER_OR_DATE.match(plain)
-        if _QUANTITY.search(plain) and not (starts_as_word or _BAND.fullmatch(plain)):
-            return False
-        has_value = has_value or plain.lower() not in NUMBER_MARKERS
-    return has_value
-
-
-@dataclass
-class WordCells(Cells):
-    """A frame's text that can only be categories, as `are_words` has found.
-
-    Its levels are read without polars, so they can be read in a forked process too. For any other
-    reading, `as_written` gives the same column as `WrittenCells`.
-    """
-
-    spellings: Spellings
-    as_written: Callable[[], Cells]
-
-    def infer(self) -> Levels:
-        return self.levels(())
-
-    def numbers(self) -> Numbers:
-        return self.as_written().numbers()
-
-    def dates(self, day_first: bool | None) -> Numbers:
-        return self.as_written().dates(day_first)
-
-    def levels(self, known: Sequence[str]) -> Levels:
-        return text_levels(self.spellings, known)
-
-    def text(self) -> pl.Series:
-        return self.as_written().text()
-
-    @property
-    def notes(self) -> Sequence[DataNote]:
-        return self.spellings.notes
+def _evident_way(reading: TwoWays) -> str | None:
+    """The decimal mark, or order of dates, that a column shows, if every cell of it can be read."""
+    return reading.evident if (reading.readable == reading.distinct.filled).all() else None

@@ -14,10 +14,10 @@ from functools import cache
 from typing import ClassVar, Final, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from ogive._util.arrays import Floats, Mask
 from ogive._util.errors import InputError
+from ogive._util.lazy import scipy
 from ogive.model.families.expressions import Symbol, Tails
 
 _LEAST_EXPONENT: Final = -340.0  # below it, the square of exp(x) nears the subnormal numbers
@@ -213,7 +213,7 @@ class LogitLink(Link):
     is_canonical = True
 
     def quantile(self, probability: Floats) -> Floats:
-        return np.asarray(special.logit(probability))
+        return np.asarray(scipy.special.logit(probability))
 
     def log_cdf(self, eta: Floats) -> Floats:
         return np.minimum(eta, 0.0) + self._log_of_likelier(eta)
@@ -246,7 +246,7 @@ class LogitLink(Link):
         return (cdf / survival).log()
 
     def cdf(self, eta: Floats) -> Floats:
-        return np.asarray(special.expit(eta))
+        return np.asarray(scipy.special.expit(eta))
 
     def density(self, eta: Floats) -> Floats:
         return self.information(eta)
@@ -281,7 +281,7 @@ def _normal_tail_coefficients() -> list[float]:
     chebyshev = np.polynomial.chebyshev
     t = chebyshev.chebpts1(21)
     x = 5 * (1 + t) / (1 - t)
-    exact = (special.erfcx(x / math.sqrt(2)) * (x + 5) / 5 - 1) / (1 + t)
+    exact = (scipy.special.erfcx(x / math.sqrt(2)) * (x + 5) / 5 - 1) / (1 + t)
     return [float(c) for c in chebyshev.cheb2poly(chebyshev.chebfit(t, exact, 20))]
 
 
@@ -297,10 +297,10 @@ class ProbitLink(Link):
     is_log_concave = True
 
     def quantile(self, probability: Floats) -> Floats:
-        return np.asarray(special.ndtri(probability))
+        return np.asarray(scipy.special.ndtri(probability))
 
     def log_cdf(self, eta: Floats) -> Floats:
-        return np.asarray(special.log_ndtr(eta))
+        return np.asarray(scipy.special.log_ndtr(eta))
 
     def log_survival(self, eta: Floats) -> Floats:
         return self.log_cdf(-eta)
@@ -324,7 +324,7 @@ class ProbitLink(Link):
 
     def event_loss(self, eta: Floats) -> LogLoss:
         # The inverse Mills ratio φ/Φ, by the scaled erfc, in which the exponentials cancel exactly.
-        mills = math.sqrt(2 / math.pi) / special.erfcx(eta / -math.sqrt(2))
+        mills = math.sqrt(2 / math.pi) / scipy.special.erfcx(eta / -math.sqrt(2))
         # Far to the left mills + η cancels, and the second derivative is 1 - 1/η² to 11 digits.
         asymptotic = 1 - np.minimum(eta, -1e3) ** -2.0
         second = np.where(eta < -1e3, asymptotic, mills * (mills + eta))

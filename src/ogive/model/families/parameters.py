@@ -12,9 +12,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ogive._util.arrays import Floats, Ints
+from ogive._util.lazy import scipy
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ class ParameterLayout:
         parameters, predictors = np.nonzero(np.abs(multipliers) > 1e-12)
         indices = parameters, predictors * self.shape[1] + self.columns[parameters]
         shape = self.size, np.prod(self.shape)
-        return sparse.csr_array((multipliers[parameters, predictors], indices), shape)
+        return scipy.sparse.csr_array((multipliers[parameters, predictors], indices), shape)
 
     def coefficients(self, x: Floats) -> Floats:
         """The matrix of coefficients that the parameters `x` give."""
@@ -119,8 +119,8 @@ class ParameterLayout:
         `transform` does so for one linear predictor's coefficients, and has the shape (this
         layout's design columns, the other's).
         """
-        identity = sparse.eye_array(self.shape[0])
-        on_all_predictors = sparse.kron(identity, sparse.csr_array(transform))
+        identity = scipy.sparse.eye_array(self.shape[0])
+        on_all_predictors = scipy.sparse.kron(identity, scipy.sparse.csr_array(transform))
         return np.asarray((self._from_coef @ on_all_predictors @ other._to_coef.T).toarray())
 
     def names(self, columns: Sequence[str]) -> list[tuple[str, str]]:

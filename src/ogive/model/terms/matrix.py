@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
-from scipy.sparse import csr_array, issparse
 
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
+from ogive._util.lazy import issparse, scipy
 from ogive.model.terms.design import MOST_COLUMNS, Terms
 from ogive.model.terms.encoders.numbers import NumberEncoder
 from ogive.model.terms.factors import Number, Term
@@ -115,7 +115,7 @@ def _sparse_sums(X: Any, coef: Floats) -> Floats | None:
         return None
     by_column = coef.T
     if not by_column.flags.c_contiguous:  # SciPy would copy every coefficient, used or not
-        X = csr_array((X.data[: len(columns)], np.arange(len(columns)), starts))
+        X = scipy.sparse.csr_array((X.data[: len(columns)], np.arange(len(columns)), starts))
         by_column = by_column[columns]
     sums: Floats = X @ by_column
     return sums

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Final
 
-from ogive.numerics.kernels.jit import LazyModule, intrinsic
+from ogive._util.lazy import LazyModule
+from ogive.numerics.kernels.jit import intrinsic
 
 ir: Final = LazyModule("llvmlite.ir")
 types: Final = LazyModule("numba.core.types")

@@ -13,9 +13,10 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property, update_wrapper
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Final, TypeVar, cast
+
+from ogive._util.lazy import LazyModule
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,16 +32,6 @@ _SIBLING_IMPORT: Final = re.compile(r"^from ogive\.numerics\.kernels(?:\.(\w+)| 
 _registrations: list[Callable[[], object]] = []
 # Calls to make at the next compilation.
 _notifications: list[Callable[[], None]] = []
-
-
-class LazyModule:
-    """Stands for a module, which is imported when one of its names is first read."""
-
-    def __init__(self, module: str) -> None:
-        self._module = module
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(import_module(self._module), name)
 
 
 _extending: Final = LazyModule("numba.extending")

@@ -17,11 +17,12 @@ from itertools import pairwise
 from typing import Any, Final, TypeVar
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before threadpoolctl looks for it)
-from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from ogive._util.errors import InputError
+from ogive._util.lazy import LazyModule
 from ogive._util.limits import allowed_cores
+
+threadpoolctl: Final = LazyModule("threadpoolctl")
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -80,16 +81,18 @@ if hasattr(os, "register_at_fork"):
 @cache
 def _blas_libraries(by_thread: bool) -> list[Any]:
     """The loaded BLAS libraries whose thread count is set `by_thread`, or else for the process."""
+    import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before threadpoolctl looks for it)
 
     def is_set_by_thread(blas: Any) -> bool:
         return bool(blas.internal_api == "mkl" or blas.info().get("threading_layer") == "openmp")
 
-    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
     return [blas for blas in libraries if is_set_by_thread(blas) == by_thread]
 
 
-# Newer threadpoolctl heeds only the first thread to set OpenBLAS's count, until that calls this.
-_release_control = getattr(OpenBLASController, "clear_controlling_thread", lambda: None)
+def _release_control() -> None:
+    """Newer threadpoolctl heeds only the first thread to set OpenBLAS's count, until this call."""
+    getattr(threadpoolctl.OpenBLASController, "clear_controlling_thread", lambda: None)()
 
 
 def _limit_to_one_thread(libraries: list[Any]) -> _BlasCounts:

@@ -14,10 +14,10 @@ from operator import iadd
 from typing import Any, Final, NamedTuple, NoReturn, Self
 
 import numpy as np
-from scipy.sparse import csc_array
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.errors import InputError
+from ogive._util.lazy import scipy
 from ogive._util.limits import require_memory
 from ogive.numerics.kernels import dense_newton, losses, passes
 from ogive.numerics.kernels.intrinsics import LANES
@@ -263,7 +263,7 @@ class Design(ABC):
         sums = np.zeros((n_groups, self.width))
         for chunk in self.row_chunks():
             present, places = np.unique(groups[chunk], return_inverse=True)
-            membership = csc_array((factors[chunk], places, np.arange(len(chunk) + 1)))
+            membership = scipy.sparse.csc_array((factors[chunk], places, np.arange(len(chunk) + 1)))
             sums[present] += membership @ self.block(chunk)
         return sums
 

@@ -10,10 +10,10 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array, issparse
 
 from ogive._util.arrays import Array
 from ogive._util.errors import InputError
+from ogive._util.lazy import issparse, scipy
 
 
 class Device:
@@ -225,4 +225,4 @@ def _csr(values: Array, rows: Array, columns: Array, shape: tuple[int, int]) -> 
     """A SciPy matrix in compressed rows, from the value, row and column of each entry."""
     if values.dtype == np.float16:  # which SciPy's sparse matrices lack
         values = values.astype(np.float32)
-    return coo_array((values, (rows, columns)), shape=tuple(shape)).tocsr()
+    return scipy.sparse.coo_array((values, (rows, columns)), shape=tuple(shape)).tocsr()

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any, Final, Self
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.errors import InputError
+from ogive._util.lazy import scipy
 from ogive.numerics.kernels import dual_ascent, sparse
 from ogive.numerics.kernels.threads import Bounds, chunk_bounds, each, total
 from ogive.numerics.kernels.transposition import transposed
@@ -151,11 +151,15 @@ class Sparse(Design):
         shift = centre - self.centre
         if not shift.any():
             return self
-        shifts = csr_array(np.ones((self.n_rows, 1))) @ csr_array(shift[None])
+        shifts = scipy.sparse.csr_array(np.ones((self.n_rows, 1))) @ scipy.sparse.csr_array(
+            shift[None]
+        )
         return type(self)(self.matrix - shifts, centre, self._numeric)
 
     def followed_by(self, other: Self) -> Self:
-        return type(self)(vstack([self.matrix, other.matrix], "csr"), self.centre, self._numeric)
+        return type(self)(
+            scipy.sparse.vstack([self.matrix, other.matrix], "csr"), self.centre, self._numeric
+        )
 
     def take(self, chosen: Ints) -> Self:
         return type(self)(self.matrix[chosen], self.centre, self._numeric)

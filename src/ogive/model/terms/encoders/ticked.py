@@ -4,13 +4,15 @@ from typing import Self, final
 
 import numpy as np
 
-from ogive._util.arrays import Floats, Mask
+from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError
 from ogive.model.preparation_notes import TickedOptions
 from ogive.model.terms.encoders.base import DenseEncoder, Exporter, Policy, Value
 from ogive.model.terms.inputs import SHOWN, Inputs, Unseen
+from ogive.tables.conversion import factorize_objects
 from ogive.tables.multiple_choice import detect_multiple_choice
+from ogive.tables.short_frames import ShortFrame
 from ogive.tables.spelling import MARKERS, fold, tidy
 from ogive.tables.summaries import LevelSummary, Summary
 from ogive.tables.table import Table
@@ -54,12 +56,27 @@ class TickedEncoder(DenseEncoder, tag="ticked", kw_only=True):
         return [TickedOptions(columns=(self.column,))]
 
     def values(self, table: Table) -> list[Floats]:
-        answers = _Answers(table, self.column, self.separator)
+        answers = self._answers(table)
         return [answers.indicator(name) for name in self.options]
 
     def read(self, table: Table, inputs: Inputs) -> None:
         """Options that training never saw count as not ticked, and are reported."""
-        answers = _Answers(table, self.column, self.separator)
+        self._store_answers(self._answers(table), inputs)
+
+    def read_short(self, table: Table, plain: ShortFrame, position: int, inputs: Inputs) -> None:
+        if (cells := plain.texts(position)) is None:
+            self.read(table, inputs)
+        else:
+            self._store_answers(_Answers(*factorize_objects(cells), self.separator), inputs)
+
+    def _answers(self, table: Table) -> "_Answers":
+        # Taken as text, since a few rows may not show that 1,5 is no decimal.
+        cells = table.text(self.column).fill_null("")
+        distinct = cells.unique()
+        codes = cells.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
+        return _Answers(codes.astype(np.intp), distinct.to_list(), self.separator)
+
+    def _store_answers(self, answers: "_Answers", inputs: Inputs) -> None:
         for variable, name in zip(self.variables(), self.options, strict=True):
             self.store(inputs, variable, answers.indicator(name))
         inputs.unseen[self.column] = answers.unseen(self.options)
@@ -70,18 +87,20 @@ class TickedEncoder(DenseEncoder, tag="ticked", kw_only=True):
 
 
 class _Answers:
-    """The cells of such a column, and the spellings of each option that they list."""
+    """The cells of such a column, as `codes` into the `distinct` ones, and what they list."""
 
-    def __init__(self, table: Table, column: str, separator: str) -> None:
-        # Taken as text, since a few rows may not show that 1,5 is no decimal.
-        cells = table.text(column).fill_null("")
-        distinct = cells.unique().to_list()
-        markers = {"", *(cell for cell in distinct if cell.replace(" ", "").lower() in MARKERS)}
-        self._is_missing: Mask = cells.is_in([*markers]).to_numpy()
-        self._separator = separator
-        self._enclosed = separator + cells + separator
+    def __init__(self, codes: Ints, distinct: list[str], separator: str) -> None:
+        are_markers = [cell.replace(" ", "").lower() in MARKERS for cell in distinct]
+        self._codes = codes
+        self._n_distinct = len(distinct)
+        self._is_missing: Mask = np.array(are_markers, bool)[codes]
+        #: The codes of the cells that list each spelling.
+        self._listed_in: dict[str, list[int]] = {}
+        for code, cell in enumerate(distinct):
+            for spelling in [] if are_markers[code] else filter(None, cell.split(separator)):
+                self._listed_in.setdefault(spelling, []).append(code)
         self._spellings: dict[str, list[str]] = {}
-        for spelling in set(separator.join(set(distinct) - markers).split(separator)) - {""}:
+        for spelling in self._listed_in:
             self._spellings.setdefault(_key(spelling), []).append(spelling)
 
     def indicator(self, name: str) -> Floats:
@@ -99,10 +118,10 @@ class _Answers:
 
     def _listing(self, spellings: list[str]) -> Mask:
         """Which cells list any of some spellings."""
-        if not spellings:
-            return np.zeros_like(self._is_missing)
-        wanted = [self._separator + spelling + self._separator for spelling in spellings]
-        return self._enclosed.str.contains_any(wanted).to_numpy()
+        lists_one = np.zeros(self._n_distinct, bool)
+        for spelling in spellings:
+            lists_one[self._listed_in[spelling]] = True
+        return lists_one[self._codes]
 
 
 def _key(spelling: str) -> str:
