@@ -18,8 +18,8 @@ from ogive.model.averaging import NODES, WEIGHTS
 from ogive.model.families.expressions import Symbol
 from ogive.model.families.links import Link
 
-# The first versions that have regular expressions.
-_OPSETS: Final = {"": 20, "ai.onnx.ml": 4}
+#: The first versions that have regular expressions.
+OPSETS: Final = {"": 20, "ai.onnx.ml": 4}
 _IR_VERSION: Final = 9
 #: ONNX's names for arithmetic. For a function, such as exp, it is our name with a capital.
 OPERATORS: Final = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "**": "Pow"}
@@ -50,13 +50,13 @@ class Graph:
 
     def output(self, name: str, value: str, dtype: int, shape: Sequence[int] = ()) -> None:
         """Declare a `value` of shape (rows, *shape) to be an output."""
-        name = self._unique(name)
+        name = self.unique(name)
         self._nodes.append(helper.make_node("Identity", [value], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, dtype, ["rows", *shape]))
 
     def constant(self, value: Any) -> str:
         """Add a constant tensor of doubles, 64-bit integers or strings."""
-        name = self._unique(f"constant_{len(self._constants)}")
+        name = self.unique(f"constant_{len(self._constants)}")
         self._constants.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
@@ -67,7 +67,7 @@ class Graph:
     def apply_all(self, operator: str, count: int, *arguments: Any, **attributes: Any) -> list[str]:
         """Add a node that has `count` results, and return them all."""
         inputs = [a if isinstance(a, str) else self.constant(a) for a in arguments]
-        outputs = [self._unique(f"{operator}_{len(self._nodes)}_{k}") for k in range(count)]
+        outputs = [self.unique(f"{operator}_{len(self._nodes)}_{k}") for k in range(count)]
         self._nodes.append(helper.make_node(operator, inputs, outputs, **attributes))
         return outputs
 
@@ -75,19 +75,33 @@ class Graph:
         """Reshape (rows,) to (rows, 1)."""
         return self.apply("Unsqueeze", vector, [1])
 
+    def input_types(self) -> dict[str, int]:
+        """The `dtype` of each input."""
+        return {
+            name: declared.type.tensor_type.elem_type for name, declared in self._inputs.items()
+        }
+
+    def compute_input(self, name: str, value: str) -> None:
+        """Let a `value` stand for an input, in a graph that becomes part of a larger one."""
+        self._nodes.append(helper.make_node("Identity", [value], [name]))
+
+    def contents(self) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
+        """The nodes and the constants. Those that compute an input follow those that read it."""
+        return self._nodes, self._constants
+
     def finish(self, metadata: dict[str, str]) -> onnx.ModelProto:
         """The finished ONNX model, with its inputs in the order of `input_names`."""
         inputs = [self._inputs[name] for name in self._input_names]
         model = helper.make_model(
             helper.make_graph(self._nodes, "ogive", inputs, self._outputs, self._constants),
-            opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+            opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
             ir_version=_IR_VERSION,
             producer_name="ogive",
         )
         helper.set_model_props(model, metadata)
         return model
 
-    def _unique(self, name: str) -> str:
+    def unique(self, name: str) -> str:
         """Reserve a name, with underscores added if it is taken."""
         while name in self._taken_names:
             name += "_"

@@ -6,6 +6,7 @@ predicted class, (rows, 1). A row that cannot be predicted gets NaN and the clas
 """
 
 import json
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -21,8 +22,31 @@ from ogive.model.model import Model
 from ogive.model.terms.matrix import Matrix
 
 
+class Predictions(NamedTuple):
+    """A model's graph, which has no outputs yet, and the tensors in it that could be those."""
+
+    graph: Graph
+    etas: str
+    probabilities: str
+    #: Each row's index among the classes, of shape (rows,); one past the last if it has none.
+    choices: str
+    #: A scorecard's total for each row.
+    points: str | None
+
+
 def onnx_model(model: Model) -> onnx.ModelProto:
     """The model as a graph in double precision, with the inputs and outputs of `to_onnx`."""
+    graph, _, probabilities, choices, points = predictions(model)
+    labels = np.array([*model.class_names, ""], dtype=object)
+    graph.output("prediction", graph.apply("Gather", labels, choices), TensorProto.STRING)
+    graph.output("probabilities", probabilities, TensorProto.DOUBLE, [len(model.classes)])
+    if points is not None:
+        graph.output("score", points, TensorProto.INT64)
+    return graph.finish({"classes": json.dumps(model.class_names)})
+
+
+def predictions(model: Model) -> Predictions:
+    """Build a graph from the model's inputs to its predictions."""
     if "" in model.class_names:
         raise InputError("ONNX cannot express the class '', which marks a row with no prediction.")
     if not model.groups.predicts_rowwise:
@@ -32,6 +56,7 @@ def onnx_model(model: Model) -> onnx.ModelProto:
         )
     graph, etas = _first_layer(model)
     card = model.card
+    points = None
     if card is not None:  # its terms add up to points, which are a linear function of η
         points = graph.apply("Cast", graph.apply("Squeeze", etas, [1]), to=TensorProto.INT64)
         etas = graph.apply("Add", graph.apply("Mul", etas, card.slope), card.origin)
@@ -45,14 +70,8 @@ def onnx_model(model: Model) -> onnx.ModelProto:
     )
     probabilities, choices = inverse_link(graph, model, etas)
     choices = graph.apply("Where", graph.apply("IsNaN", zero_or_nan), len(model.classes), choices)
-    labels = np.array([*model.class_names, ""], dtype=object)
-    prediction = graph.apply("Gather", labels, graph.apply("Squeeze", choices, [1]))
-    graph.output("prediction", prediction, TensorProto.STRING)
     probabilities = graph.apply("Add", probabilities, zero_or_nan)
-    graph.output("probabilities", probabilities, TensorProto.DOUBLE, [len(model.classes)])
-    if card is not None:
-        graph.output("score", points, TensorProto.INT64)
-    return graph.finish({"classes": json.dumps(model.class_names)})
+    return Predictions(graph, etas, probabilities, graph.apply("Squeeze", choices, [1]), points)
 
 
 def _first_layer(model: Model) -> tuple[Graph, str]:
