@@ -11,6 +11,7 @@ from ogive.inference.metrics import Metrics
 from ogive.inference.results import Performance, Results
 from ogive.model.drift import Stability
 from ogive.model.model import Model
+from ogive.report.blocks import Section
 from ogive.report.render.text import as_notebook, as_text
 from ogive.report.sections import summary
 from ogive.report.wording.messages import as_json, sentences
@@ -47,6 +48,13 @@ class Summary(str):
     """The summary's text, which a prompt shows without quotes, and a notebook as tables."""
 
     html: str
+
+    @classmethod
+    def of(cls, sections: list[Section]) -> Self:
+        """The summary that shows some sections."""
+        text = cls(as_text(sections))
+        text.html = as_notebook(sections)
+        return text
 
     def __repr__(self) -> str:
         return str(self)
@@ -116,9 +124,7 @@ class ResultsView(Generic[Record]):
         str
             The text, which a notebook shows as tables.
         """
-        text = Summary(self)
-        text.html = self._repr_html_()
-        return text
+        return Summary.of(summary(self._results))
 
     def as_dict(self) -> dict[str, Any]:
         """The results as plain data: what the command prints with ``--json``.

@@ -14,6 +14,16 @@ IntervalKind = Literal["wald", "profile"]
 TestKind = Literal["wald", "likelihood_ratio"]
 #: How degrees of freedom are found, where each linear combination has its own.
 DfMethod = Literal["satterthwaite", "barnard_rubin"]
+#: Why a scikit-learn estimator's summary has no standard errors, if not because of a penalty.
+NoInference = Literal[
+    "unconverged",
+    "separated",
+    "not_in_memory",
+    "too_wide",
+    "rows_changed",
+    "coef_changed",
+    "failed",
+]
 
 
 class LikelihoodEstimator(Struct, frozen=True):

@@ -302,19 +302,52 @@ class Assessment(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Results(Fit):
+class ReportedFit(Fit):
+    """A fit with what its table of coefficients needs. Unlike `Results`, it needs no rows."""
+
+    #: How many rows were fitted.
+    n: int
+    #: The level of every interval, such as 0.95.
+    confidence: float
+
+    @property
+    def terms_without_odds(self) -> set[str]:
+        """The terms whose coefficient is no effect in itself, and so gets no odds ratio.
+
+        They are a curve's basis functions, which cannot change alone, and unestimable terms.
+        """
+        if isinstance(self.model.features, Matrix):
+            return set()
+        terms = self.model.terms
+        labels = terms.labels()
+        return set(self.unestimable) | {
+            label
+            for term, coef_slice in terms.placed()
+            if any(isinstance(factor, Curve) and not factor.is_straight for factor in term.factors)
+            for label in labels[coef_slice]
+        }
+
+    @property
+    def constants(self) -> set[str]:
+        """The names of the intercepts or thresholds."""
+        return {
+            group.intercept
+            for group in self.model.family.parameter_groups(self.model.class_names)
+            if group.intercept
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results(ReportedFit):
     """A fit with the rows that it used, how well it predicts, and what was decided on the way.
 
     Its `diagnostics` are those that arose in preparing and fitting; `all_diagnostics` has the
     checks' too. Its `model` predicts, but the one to save is the `assessment`'s.
     """
 
-    #: How many rows were fitted, and how many were left out.
-    n: int
+    #: How many rows were left out.
     dropped_rows: int
     study: Study
-    #: The level of every interval, such as 0.95.
-    confidence: float
     assessment: Assessment
     #: Whether the held-out rows come after the others.
     is_later: bool = False
@@ -383,35 +416,9 @@ class Results(Fit):
         return {"base": card.base, "bins": [asdict(row) for row in bins_of(self.model.terms)]}
 
     @property
-    def terms_without_odds(self) -> set[str]:
-        """The terms whose coefficient is no effect in itself, and so gets no odds ratio.
-
-        They are a curve's basis functions, which cannot change alone, and unestimable terms.
-        """
-        if isinstance(self.model.features, Matrix):
-            return set()
-        terms = self.model.terms
-        labels = terms.labels()
-        return set(self.unestimable) | {
-            label
-            for term, coef_slice in terms.placed()
-            if any(isinstance(factor, Curve) and not factor.is_straight for factor in term.factors)
-            for label in labels[coef_slice]
-        }
-
-    @property
     def tests_are_wald(self) -> bool:
         """Whether whole terms are tested by their covariance, and not by the likelihood ratio."""
         return self.inference is not None and not self.inference.covariance.uses_likelihood
-
-    @property
-    def constants(self) -> set[str]:
-        """The names of the intercepts or thresholds."""
-        return {
-            group.intercept
-            for group in self.model.family.parameter_groups(self.classes)
-            if group.intercept
-        }
 
     def _random_terms(self) -> Iterator[tuple[RandomEffects, list[str], VarianceComponent]]:
         """Each random term, with the names of its coefficients."""

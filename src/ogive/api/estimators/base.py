@@ -12,8 +12,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import wraps
-from typing import Any, cast
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy.sparse import issparse
@@ -26,10 +26,12 @@ from ogive._util import progress
 from ogive._util.arrays import Array, Floats, Ints
 from ogive._util.errors import InputError, warn
 from ogive._util.files import PathLike, is_path
+from ogive._util.lazy import after_import
 from ogive.api.estimators import arguments
 from ogive.api.estimators.arguments import checked_matrix, has_names
 from ogive.api.estimators.dask_data import dask_source, in_memory, predict_lazily
 from ogive.api.estimators.device import DeviceModel
+from ogive.api.estimators.training import Training
 from ogive.inference.results import Fit
 from ogive.methods.dispatch import solve
 from ogive.methods.preparation.given_terms import refuse_missing
@@ -50,6 +52,9 @@ from ogive.numerics.matrices.foreign import device_of, to_dense_host, to_host
 from ogive.solve.linear import Solution, Solver
 from ogive.tables.formats.reader import read_table
 from ogive.tables.frames import collected, frame_table, is_frame, is_row, matrix_table, row_columns
+
+if TYPE_CHECKING:
+    from ogive.api.results_view import Summary
 
 
 def keeps_array_kind(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Any]:
@@ -93,6 +98,12 @@ def _training_ranges(terms: Terms, source: Source) -> Baseline:
     return Baseline.of_numbers({name: cell_values(cells) for name, cells in columns.items()})
 
 
+def _register_with_skl2onnx(estimator_class: type) -> None:
+    from ogive.export.onnx.skl2onnx_converter import register
+
+    register(estimator_class)
+
+
 @dataclass(repr=False, eq=False, kw_only=True)
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A scikit-learn classifier whose fitted state is an ogive `Model`.
@@ -105,6 +116,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     class_weight: Any = None
     n_jobs: int | None = None
     verbose: int = 0
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        # skl2onnx knows a classifier's options only by its class, and has no entry points.
+        after_import("skl2onnx", partial(_register_with_skl2onnx, cls))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -171,6 +187,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.n_iter_: Ints = np.array([solution.iterations], dtype=np.int32)
         self.history_ = np.array(solution.history)
         self.converged_ = solution.converged
+        self._training = Training(problem, fit)
         if not solution.converged:
             shortfall = request.solver.shortfall(solution.history)
             warn(str(shortfall), ConvergenceWarning)
@@ -389,6 +406,25 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         gathered = in_memory(X, y, sample_weight, transform=self.predict)
         predicted, actual, weights, _ = map(to_dense_host, gathered)
         return float(accuracy_score(actual, predicted, sample_weight=weights))
+
+    def summary(self) -> "Summary":
+        """Describe the fit, with its coefficients, the terms that it found, or its points.
+
+        Without a penalty the coefficients have standard errors, Wald intervals and p-values, and
+        three or more classes are each compared with the first. Those are computed when first
+        needed. Until then the estimator refers to its training data, which a pickle never holds.
+
+        Returns
+        -------
+        str
+            The text, which a notebook shows as tables.
+        """
+        from ogive.api.results_view import Summary
+        from ogive.report.sections import estimator_summary
+
+        check_is_fitted(self, "_training")
+        with self._threads():
+            return Summary.of(estimator_summary(*self._training.report(self.model_)))
 
     def save(self, path: PathLike) -> None:
         """Save the model, for `ogive.load` and ``ogive predict``.

@@ -287,6 +287,7 @@ class LogisticRegression(LinearClassifier):
             with threads(self.n_jobs):
                 terms = _separating_terms(problem, fit.solution.coef)
             if terms is not None:
+                self._training.forgo_inference("separated")
                 warn_of_separation(terms)
         return self
 

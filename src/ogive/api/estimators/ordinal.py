@@ -107,6 +107,7 @@ class OrdinalRegression(Classifier):
             with threads(self.n_jobs):
                 positions = maximum_likelihood(problem.data, True, Solver()).separating
             if positions is not None:
+                self._training.forgo_inference("separated")
                 # The positions count the intercept's column, which `coef_names_` lacks.
                 warn_of_separation([self.coef_names_[j - 1] for j in positions])
         return self

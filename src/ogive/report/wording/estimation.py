@@ -16,6 +16,7 @@ from ogive.inference.fit_description import (
     MixedCorrection,
     ModelBased,
     NetworkEstimator,
+    NoInference,
     OfUnboundedFit,
     OneClassEstimator,
     OverClusters,
@@ -37,6 +38,18 @@ INTEGRATIONS: Final = {
     "quadrature": "adaptive quadrature",
     "propagation": "expectation propagation",
     "laplace": "Laplace's approximation",
+}
+NO_INFERENCE: Final[dict[NoInference, str]] = {
+    "unconverged": "The solver stopped short of the minimum. Raise max_iter.",
+    "separated": (
+        "The classes are separated, so these coefficients are only where the solver stopped, and "
+        "have no standard errors. ogive.fit gives a finite estimate with intervals."
+    ),
+    "not_in_memory": "A fit in Dask or on a GPU has no standard errors. ogive.fit gives them.",
+    "too_wide": "The model has too many coefficients for standard errors.",
+    "rows_changed": "There are no standard errors, since the training data changed after the fit.",
+    "coef_changed": "There are no standard errors, since the coefficients changed after the fit.",
+    "failed": "No standard errors could be computed. ogive.fit on the same rows names the cause.",
 }
 _PRIOR: Final = "A weak normal prior where the classes are separated."
 
