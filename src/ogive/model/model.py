@@ -14,11 +14,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Final, TypeVar, Unpack
 
 import numpy as np
-from scipy.sparse import issparse
 
 from ogive._util.arrays import Array, Floats, Ints
 from ogive._util.errors import DataWarning, InputError, option, warn
 from ogive._util.files import PathLike, is_path
+from ogive._util.lazy import issparse
 from ogive._util.limits import require_memory
 from ogive.model import model_file
 from ogive.model.averaging import averaged_over_effects

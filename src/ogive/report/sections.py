@@ -4,13 +4,14 @@ A terminal and a notebook show `summary`. The HTML report, or *page*, takes the 
 introduces them, and adds those of `report.page`, which need the data's rows.
 """
 
-from ogive.inference.results import Performance, Results
+from ogive.inference.fit_description import NoInference
+from ogive.inference.results import Performance, ReportedFit, Results
 from ogive.model.model import Model
 from ogive.report import tables
 from ogive.report.blocks import Block, Notes, Paragraph, Section
 from ogive.report.paper import paper_tables
 from ogive.report.wording import messages
-from ogive.report.wording.estimation import method, uncertainty
+from ogive.report.wording.estimation import NO_INFERENCE, method, uncertainty
 from ogive.report.wording.paragraph import methods_paragraph
 from ogive.report.wording.words import capitalised
 
@@ -36,7 +37,23 @@ def summary(result: Results | Performance) -> list[Section]:
     ]
 
 
-def findings(results: Results) -> Section:
+def estimator_summary(fit: ReportedFit, lack: NoInference | None) -> list[Section]:
+    """The part of a summary that needs no rows. `lack` is why there are no standard errors."""
+    heading = Notes([_title(fit.model), f"{fit.n:,} rows used. {estimation(fit)}"], "lines")
+    remarks = {"warning": [NO_INFERENCE[lack]] if lack else [], "note": []}
+    for diagnostic in fit.diagnostics:
+        remarks[diagnostic.severity].append(messages.sentence(diagnostic, fit.model))
+    warnings = Notes(remarks["warning"], "warnings")
+    return [
+        Section("summary", "", [heading, warnings]),
+        findings(fit) if fit.findings else _coefficients(fit),
+        scorecard(fit.model, max_characters=60),
+        performance([Paragraph(likelihood_measures(fit))] if fit.loglik is not None else []),
+        notes(remarks["note"]),
+    ]
+
+
+def findings(results: ReportedFit) -> Section:
     """What the automatic search for terms found, if there was one."""
     blocks = [tables.finding_table(results)] if results.findings else []
     return Section("findings", "What the search found", blocks)
@@ -68,12 +85,12 @@ def methods(results: Results, prefix: str = "") -> Section:
     return Section("methods", "Methods", [Paragraph(prefix + methods_paragraph(results))])
 
 
-def estimation(results: Results) -> str:
+def estimation(results: ReportedFit) -> str:
     """How the coefficients were estimated, and where their standard errors come from."""
     return " ".join(filter(None, [method(results), uncertainty(results)]))
 
 
-def likelihood_measures(results: Results) -> str:
+def likelihood_measures(results: ReportedFit) -> str:
     """The measures of fit that come from the likelihood, on one line."""
     measures = {
         "Log-likelihood {:,.2f}": results.loglik,
@@ -104,7 +121,7 @@ def _heading(results: Results) -> Notes:
     return Notes([_title(results.model), f"{', '.join(rows)}. {estimation(results)}"], "lines")
 
 
-def _coefficients(results: Results) -> Section:
+def _coefficients(results: ReportedFit) -> Section:
     return Section("coefficients", "Coefficients", list(tables.coefficient_tables(results)))
 
 

@@ -11,7 +11,7 @@ from typing import Final, TypeVar
 from ogive._util.confidence import level_text
 from ogive.inference.metrics import Decile, Metrics
 from ogive.inference.reported_effects import EffectScale
-from ogive.inference.results import Coefficient, Results, TermTest
+from ogive.inference.results import Coefficient, ReportedFit, Results, TermTest
 from ogive.model.drift import Stability, drift_level
 from ogive.model.model import Model
 from ogive.model.scorecard_scale import bins_of
@@ -38,13 +38,13 @@ def by_comparison(
     }
 
 
-def coefficient_tables(results: Results) -> Iterator[Table]:
+def coefficient_tables(results: ReportedFit) -> Iterator[Table]:
     """A table for each class that has coefficients, with their ratios if the link gives any."""
     for title, coefficients in by_comparison(results.model, results.coefficients).items():
         yield _coefficient_table(results, title, coefficients)
 
 
-def _coefficient_table(results: Results, title: str, coefficients: list[Coefficient]) -> Table:
+def _coefficient_table(results: ReportedFit, title: str, coefficients: list[Coefficient]) -> Table:
     """One class's coefficients. A column that no row has a value for is left out."""
     scale = EffectScale.of(results.model.family)
     notes = []
@@ -135,7 +135,7 @@ def _decimal(value: float | None) -> str:
     return "" if value is None else f"{value:.3f}"
 
 
-def finding_table(results: Results) -> Table:
+def finding_table(results: ReportedFit) -> Table:
     """The columns and pairs that a term search found, with their importance and gain."""
     rows = [
         Row(finding.name, [finding.kind, f"{finding.importance:.3f}", f"{finding.gain:,.1f}"])

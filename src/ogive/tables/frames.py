@@ -26,7 +26,7 @@ from ogive.tables.stored_columns import StoredValues
 from ogive.tables.table import Cells, Origin, Table, require_distinct
 
 if TYPE_CHECKING:
-    from ogive.tables.text_columns import Conventions
+    from ogive.tables.conventions import Conventions
 
 _TEXT: Final = (str, bytes)
 _FRAME_CLASSES: Final = {
@@ -144,7 +144,7 @@ def convert_frame(
     table = Table(names, length, partial(load, conventions), origin, notes)
     table.index = index
     if length <= SHORT:
-        reads_text = conventions is not None
+        reads_text = conventions is not None and conventions.decimal != ","
         table.plain = lambda: ShortFrame(
             length, lambda k: fetch(labels[k]), _as_one_array(frame), reads_text
         )

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
 
 from ogive._util.arrays import Array, Floats, Ints
+from ogive._util.lazy import scipy
 from ogive.numerics.matrices.coded import DenseAndCoded
 from ogive.numerics.matrices.dense import Dense, of_columns
 from ogive.numerics.matrices.design import Design
@@ -54,9 +54,13 @@ def assembled(
     dense = Dense(np.array(columns).T) if is_short_and_wide else of_columns(columns, n_rows)
     if sparse:
         n_coded = len(indices) - n_dense - sum(block.shape[1] for block in sparse)
-        blocks = [csr_array(dense.matrix()), _compressed(codes, values, n_coded), *sparse]
+        blocks = [
+            scipy.sparse.csr_array(dense.matrix()),
+            _compressed(codes, values, n_coded),
+            *sparse,
+        ]
         order = np.argsort(indices)
-        matrix = hstack(blocks, format="csr", dtype=np.float64)[:, order]
+        matrix = scipy.sparse.hstack(blocks, format="csr", dtype=np.float64)[:, order]
         is_numeric = order < n_dense
         if is_explicit:
             return ExplicitMatrix(matrix.toarray(), numeric=is_numeric)
@@ -87,4 +91,6 @@ def _compressed(codes: Array, values: Floats | None, width: int) -> Any:
     is_stored = codes >= 0
     rows = np.nonzero(is_stored)[1]
     entries = np.ones(len(rows)) if values is None else values[is_stored]
-    return csr_array((entries, (rows, codes[is_stored])), shape=(codes.shape[1], width))
+    return scipy.sparse.csr_array(
+        (entries, (rows, codes[is_stored])), shape=(codes.shape[1], width)
+    )

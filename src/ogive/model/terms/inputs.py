@@ -12,10 +12,10 @@ from typing import Any, Final, Literal
 
 import msgspec
 import numpy as np
-from scipy.sparse import csr_array
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.diagnostic import DataNote
+from ogive._util.lazy import scipy
 from ogive.numerics.chunks import summed
 from ogive.tables.table import Notation, Table
 
@@ -93,7 +93,9 @@ class Inputs:
 
     def block(self, column: str, width: int) -> Any:
         """A sparse block of some `width`. Synthetic rows have none, which counts as all zeros."""
-        return self.sparse[column] if column in self.sparse else csr_array((self.n_rows, width))
+        if column in self.sparse:
+            return self.sparse[column]
+        return scipy.sparse.csr_array((self.n_rows, width))
 
     def only(self, columns: Collection[str]) -> "Inputs":
         """The same rows with only some dense and coded variables, which are not copied."""

@@ -22,10 +22,10 @@ from typing import IO, Any, Final
 from ogive._util.errors import InputError
 from ogive._util.files import PathLike
 from ogive.tables import limits
+from ogive.tables.conventions import Conventions
 from ogive.tables.formats.options import ParserSettings
 from ogive.tables.formats.table_chunk import TableChunk
 from ogive.tables.table import Origin, Table
-from ogive.tables.text_columns import Conventions
 
 #: The signature of a zip archive.
 ZIP: Final = b"PK\x03\x04"

@@ -19,6 +19,7 @@ import polars as pl
 from ogive._util.arrays import Floats, Ints
 from ogive._util.diagnostic import DataNote
 from ogive._util.errors import InputError, option
+from ogive.tables.conventions import Conventions
 from ogive.tables.formats.header import find_header
 from ogive.tables.formats.raw_table import (
     EDGE_ROWS,
@@ -31,7 +32,7 @@ from ogive.tables.formats.raw_table import (
 from ogive.tables.formats.table_chunk import TableChunk
 from ogive.tables.notes import ReadingDecision
 from ogive.tables.table import Origin, require_distinct
-from ogive.tables.text_columns import Conventions, WrittenCells
+from ogive.tables.text_columns import WrittenCells
 
 # The non-empty rows held back from a chunk in case they are the footer: the footnotes, and the
 # closing lines and totals above them.

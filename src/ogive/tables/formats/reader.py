@@ -6,6 +6,7 @@ For a table that may be too large for memory, or a Dask frame, see `sources.open
 import os
 from typing import Any
 
+from ogive.tables.conventions import Conventions
 from ogive.tables.formats.options import ParserSettings, refuse_options
 from ogive.tables.frames import convert_frame
 from ogive.tables.table import Origin, Table
@@ -33,7 +34,5 @@ def read_table(source: Any, **reading: Any) -> Table:
         if source == "-":
             return open_file("-", options).table()
         return MatchedFiles(source, options).table()
-    from ogive.tables.text_columns import Conventions
-
     options.allow_only("a data frame")
     return convert_frame(source, Origin(), Conventions(options.decimal, options.dates))

@@ -15,9 +15,9 @@ import polars as pl
 from ogive._util.arrays import Ints, Mask
 from ogive._util.diagnostic import DataNote, without_repeats
 from ogive._util.errors import InputError
+from ogive.tables.conventions import Conventions
 from ogive.tables.frames import convert_frame
 from ogive.tables.table import Cells, Notation, Origin, Table
-from ogive.tables.text_columns import Conventions
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,10 @@ from ogive._util.diagnostic import DataNote
 from ogive._util.errors import InputError
 from ogive._util.forks import require_polars
 from ogive.numerics.chunks import Chunks, Stage, Streamed
+from ogive.tables.conventions import Conventions
 from ogive.tables.formats.file_sets import ChunkedFiles
 from ogive.tables.formats.table_chunk import TableChunk
 from ogive.tables.table import Origin, name_key
-from ogive.tables.text_columns import Conventions
 
 #: Given some columns' names, gives the table's chunks with at least those columns.
 ChunkReader = Callable[[Collection[str]], Chunks]

@@ -19,13 +19,13 @@ from ogive._util.diagnostic import DataNote
 from ogive._util.errors import InputError
 from ogive._util.forks import require_polars
 from ogive.numerics.chunks import Distributed, Stage, is_dask_frame
+from ogive.tables.conventions import Conventions
 from ogive.tables.formats.file_sets import ChunkedFiles
 from ogive.tables.formats.table_chunk import TableChunk, concat_chunks
 from ogive.tables.frames import frame_table
 from ogive.tables.sources.chunked_table import ChunkedTable, ChunkReader
 from ogive.tables.stored_columns import StoredValues
 from ogive.tables.table import Origin, Table
-from ogive.tables.text_columns import Conventions
 
 
 @dataclass

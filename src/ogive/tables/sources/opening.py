@@ -11,13 +11,13 @@ from ogive._util.errors import InputError, option
 from ogive._util.files import is_path
 from ogive._util.limits import FIT_MEMORY_FACTOR, free_memory
 from ogive.numerics.chunks import connected, is_dask
+from ogive.tables.conventions import Conventions
 from ogive.tables.formats.file_sets import LARGEST_CHUNK, MatchedFiles
 from ogive.tables.formats.listing import list_files
 from ogive.tables.formats.options import ParserSettings, refuse_options
 from ogive.tables.formats.reader import read_table
 from ogive.tables.sources.chunked_table import ChunkedTable, StreamedTable
 from ogive.tables.table import Table
-from ogive.tables.text_columns import Conventions
 
 #: The keywords that `opened` accepts.
 READING_OPTIONS: Final = (*(field.name for field in fields(ParserSettings)), "memory", "scheduler")
