@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
 
 from ogive._util.arrays import Array, Floats, Ints
+from ogive._util.lazy import scipy
 from ogive.model.terms.sparse_rows import SparseRows
 from ogive.numerics.matrices.coded import DenseAndCoded
 from ogive.numerics.matrices.dense import Dense, of_columns
@@ -55,10 +55,10 @@ def assembled(
     dense = Dense(np.array(columns).T) if is_short_and_wide else of_columns(columns, n_rows)
     if sparse:
         n_coded = len(indices) - n_dense - sum(block.width for block in sparse)
-        blocks = [csr_array(dense.matrix()), _compressed(codes, values, n_coded)]
+        blocks = [scipy.sparse.csr_array(dense.matrix()), _compressed(codes, values, n_coded)]
         blocks += [block.as_scipy() for block in sparse]
         blocks = [block for block in blocks if block.shape[1]]
-        matrix = hstack(blocks, format="csr", dtype=np.float64) if blocks[1:] else blocks[0]
+        matrix = scipy.sparse.hstack(blocks, "csr", np.float64) if blocks[1:] else blocks[0]
         order = np.argsort(indices)
         if (order != np.arange(len(order))).any():
             matrix = matrix[:, order]
@@ -92,4 +92,6 @@ def _compressed(codes: Array, values: Floats | None, width: int) -> Any:
     is_stored = codes >= 0
     rows = np.nonzero(is_stored)[1]
     entries = np.ones(len(rows)) if values is None else values[is_stored]
-    return csr_array((entries, (rows, codes[is_stored])), shape=(codes.shape[1], width))
+    return scipy.sparse.csr_array(
+        (entries, (rows, codes[is_stored])), shape=(codes.shape[1], width)
+    )

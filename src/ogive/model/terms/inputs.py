@@ -93,9 +93,9 @@ class Inputs:
 
     def block(self, column: str, width: int) -> SparseRows:
         """A sparse block of some `width`. Synthetic rows have none, which counts as all zeros."""
-        return (
-            self.sparse[column] if column in self.sparse else SparseRows.zeros(self.n_rows, width)
-        )
+        if column in self.sparse:
+            return self.sparse[column]
+        return SparseRows.zeros(self.n_rows, width)
 
     def only(self, columns: Collection[str]) -> "Inputs":
         """The same rows with only some dense and coded variables, which are not copied."""

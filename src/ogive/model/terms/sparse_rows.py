@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
+from ogive._util.lazy import scipy
 from ogive.tables.tokens import entries_of_rows
 
 
@@ -48,7 +49,7 @@ class SparseRows:
 
     def as_scipy(self) -> Any:
         """The same matrix as a CSR array."""
-        from scipy.sparse import csr_array
-
         starts = self.starts.astype(np.int32) if self.starts[-1] < 2**31 else self.starts
-        return csr_array((self.values, self.columns, starts), shape=(len(self), self.width))
+        return scipy.sparse.csr_array(
+            (self.values, self.columns, starts), shape=(len(self), self.width)
+        )

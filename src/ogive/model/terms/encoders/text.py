@@ -13,8 +13,8 @@ from ogive.model.terms.encoders.base import SparseEncoder
 from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.sparse_rows import SparseRows
 from ogive.numerics.kernels.threads import each
-from ogive.tables.limits import MOST_WORDS
-from ogive.tables.short_frames import ShortFrame
+from ogive.tables.limits import MOST_CHARACTERS, MOST_WORDS
+from ogive.tables.short_frames import FEW, ShortFrame
 from ogive.tables.summaries import Summary
 from ogive.tables.table import Table
 from ogive.tables.tokens import Tokens, legible, written_together
@@ -133,8 +133,12 @@ class TextEncoder(SparseEncoder, tag="text"):
         return self._encoded(table.tokens(self.column))
 
     def read_short(self, table: Table, plain: ShortFrame, position: int, inputs: Inputs) -> None:
-        texts = plain.texts(position)
-        tokens = table.tokens(self.column) if texts is None else Tokens.of(texts)
+        """A few texts are split without polars. The table refuses one that is too long."""
+        texts = plain.texts(position) if plain.length <= FEW else None
+        if texts is None or max(map(len, texts)) > MOST_CHARACTERS:
+            tokens = table.tokens(self.column)
+        else:
+            tokens = Tokens.of(texts)
         inputs.sparse[self.column] = self._encoded(tokens)
 
     def _encoded(self, texts: Tokens) -> SparseRows:
