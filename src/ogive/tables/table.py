@@ -103,9 +103,9 @@ class Origin:
 class Cells(Protocol):
     """One whole column as its source stores it, with the ways to read it as a typed column.
 
-    Each kind of storage has its own implementation: arrays in `stored_columns`, text in `word_cells`
-    and `text_columns`, and codes with value labels in `labelled_columns`. A reading that the cells
-    do not allow raises InputError.
+    Each kind of storage has its own implementation: arrays in `stored_columns`, text in
+    `word_cells` and `text_columns`, and codes with value labels in `labelled_columns`. A reading
+    that the cells do not allow raises InputError.
     """
 
     #: Whether reading uses polars, which is unsafe in a forked process.

@@ -3,7 +3,7 @@
 `WrittenCells.infer` makes the decision. It tries a fast cast to numbers, and otherwise examines the
 column's distinct spellings. A column that is numeric but for a few cells is refused, with the line
 of the first, instead of silently becoming categorical. `Conventions` lets the other columns of the
-table settle what one column leaves ambiguous. `words` has a shortcut for a data frame's text
+table settle what one column leaves ambiguous. `word_cells` has a shortcut for a data frame's text
 that can only be categories.
 
 A marker is a text such as "NA" that may stand for a missing value. Ticks are the numbered options
