@@ -5,6 +5,7 @@ import itertools
 import json
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
@@ -138,7 +139,7 @@ def test_sql_has_the_same_score_and_reasons(engine, options, cli, tmp_path):
     expected = pl.read_parquet(tmp_path / "p.parquet")
     query = ogive.to_sql(tmp_path / "model.json", engine, reasons=3, adverse=bool(adverse))
     names, found = run_sql(engine, query, rows)
-    assert names == expected.columns
+    assert names == [name for name in expected.columns if not name.startswith("why_")]
     for name, cells in zip(names, zip(*found, strict=True), strict=True):
         if not name.startswith("value"):
             assert list(cells) == pytest.approx(expected[name].to_list(), abs=1e-9)
@@ -164,6 +165,110 @@ def test_a_card_that_is_not_edited_comes_back(suffix, tmp_path):
     )
     assert "opened" in first.model.terms.columns()
     assert again.scorecard == first.scorecard
+    assert not {"card_points_refitted", "card_labels_ignored"} & {d.code for d in again.diagnostics}
+    if suffix == "xlsx":
+        assert openpyxl.load_workbook(tmp_path / "card.xlsx").sheetnames == ["scorecard"]
+
+
+@pytest.mark.parametrize(
+    ("row", "column", "value", "code"),
+    [
+        (0, "points", 400, "card_points_refitted"),
+        (2, "points", -99, "card_points_refitted"),
+        (2, "points", "none", "card_points_refitted"),
+        (1, "bin", "under 7", "card_labels_ignored"),
+    ],
+)
+def test_an_edit_that_is_not_followed_is_pointed_out(fit, row, column, value, code):
+    card = fit.card_table().astype({"points": object})
+    card.loc[row, column] = value
+    again = ogive.fit("bad", TRAIN, bins=card, **ASKED)
+    assert again.scorecard == fit.scorecard
+    (warning,) = (found for found in again.diagnostics if found.code.startswith("card_"))
+    assert (warning.code, warning.columns) == (code, (card.column[row] if row else "(base)",))
+
+
+GRADES = [f"{letter}{step}" for letter in "GFEDCBA" for step in range(1, 6)]
+
+
+def graded(seed=0, ordered=True):
+    rng = np.random.default_rng(seed)
+    place = rng.integers(0, len(GRADES), 2000)
+    bad = rng.logistic(size=2000) < -2.5 + 0.08 * place + np.sin(place)
+    grade = pd.Categorical.from_codes(np.where(rng.random(2000) < 0.03, -1, place), GRADES, ordered)
+    return pd.DataFrame({"grade": grade, "bad": 1 * bad})
+
+
+def grade_bins(fit):
+    return [entry for entry in fit.scorecard["bins"] if entry["kind"] == "levels"]
+
+
+def listed_grades(fit):
+    return [level for entry in grade_bins(fit) for level in entry["levels"]]
+
+
+@pytest.mark.parametrize("source", ["pandas", "polars", "parquet", "dta", "sav"])
+def test_only_neighbouring_grades_share_a_bin(source, tmp_path):
+    data = table = graded()
+    if source == "polars":
+        data = pl.from_pandas(table).cast({"grade": pl.String}).cast({"grade": pl.Enum(GRADES)})
+    elif source == "parquet":
+        table.to_parquet(data := tmp_path / "loans.parquet")
+    elif source != "pandas":
+        coded = table.assign(grade=table.grade.cat.codes.replace(-1, np.nan))
+        labels = {"grade": dict(enumerate(GRADES))}
+        write = getattr(pytest.importorskip("pyreadstat"), f"write_{source}")
+        write(coded, data := str(tmp_path / f"loans.{source}"), variable_value_labels=labels)
+    fit = ogive.fit("bad", data, scorecard=True)
+    assert listed_grades(fit) == GRADES
+    assert 3 < len(grade_bins(fit)) < len(GRADES)
+
+
+def test_unordered_levels_are_joined_by_their_risk():
+    table = graded(ordered=False)
+    assert listed_grades(ogive.fit("bad", table, scorecard=True)) != GRADES
+    with pytest.raises(ogive.InputError, match=r"there are none\. Its levels have no order"):
+        ogive.fit("bad", table, scorecard=True, monotone={"grade": "up"})
+
+
+@pytest.mark.parametrize("method", ["scorecard", "auto"])
+@pytest.mark.parametrize("seed", range(2))
+def test_grades_follow_a_direction(method, seed):
+    table = graded(seed)
+    table = table[(table.grade != "D3") | (table.index < 100)]  # too rare to stand alone
+    free, rising = (
+        ogive.fit("bad", table, monotone=monotone, **{method: True})
+        for monotone in (None, {"grade": "up"})
+    )
+    free_steps, steps = (np.diff(f.decision_function({"grade": GRADES})) for f in (free, rising))
+    assert free_steps.min() < -0.1
+    assert steps.min() > -1e-9
+    assert steps.sum() > 1.5
+
+
+def test_edited_grades_follow_a_direction_in_any_order_of_rows():
+    def fitted(*bins):
+        edited = {"column": ["grade"] * len(bins), "levels": [",".join(b) for b in bins]}
+        return ogive.fit("bad", graded(), scorecard=True, bins=edited, monotone={"grade": "up"})
+
+    fit = fitted(GRADES[20:], GRADES[:10], GRADES[10:20])
+    assert listed_grades(fit) == GRADES
+    assert (np.diff([entry["points"] for entry in grade_bins(fit)]) < 0).all()
+    with pytest.raises(ogive.InputError, match="not neighbours"):
+        fitted(GRADES[::2], GRADES[1::2])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"monotone": {"grade": "up"}}, "no one slope"),
+        ({"monotone": {"age": "up"}}, "of which there are none"),
+        ({"auto": True, "special": {"grade": [1]}}, "of which there are none"),
+    ],
+)
+def test_a_refusal_ends_in_no_empty_list(options, cause):
+    with pytest.raises(ogive.InputError, match=cause):
+        ogive.fit("bad", graded(), **options)
 
 
 def test_edited_bins_are_kept_and_stay_monotone():

@@ -122,6 +122,20 @@ class LeftOffCard(Diagnostic, frozen=True):
     bins_were_edited: bool
 
 
+class CardPointsRefitted(Diagnostic, frozen=True):
+    """The user's edited card has points that differ from those fitted to its bins."""
+
+    severity = "warning"
+
+
+class CardLabelsIgnored(Diagnostic, frozen=True):
+    """The user's edited card has labels, such as the `example`, that describe none of its bins."""
+
+    example: str
+
+    severity = "warning"
+
+
 # Ordered classes
 
 

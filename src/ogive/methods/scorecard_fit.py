@@ -21,10 +21,11 @@ from ogive.methods.preparation.row_groups import notes_on_copies
 from ogive.methods.preparation.special_codes import declared_codes
 from ogive.methods.scorecard.card import make_card
 from ogive.methods.scorecard.edited import read_bins
+from ogive.methods.sign_constraints import graded_columns
 from ogive.methods.term_search import run_search
 from ogive.model.explain import Summands
 from ogive.model.model import Model
-from ogive.model.scorecard_scale import binned
+from ogive.model.scorecard_scale import bins_of
 from ogive.model.terms.design import Terms
 
 
@@ -76,18 +77,21 @@ def fit_scorecard(problem: Problem, method: PointsScorecard) -> Fit:
         design_effects=searched.design_effects,
         scale=method.scale,
         signs=request.signs,
+        graded=graded_columns(problem),
         edited=edited,
     )
     means = [np.average(next(term.bases(inputs)), weights=weights) for term in terms.terms]
     model = Model.of(
         replace(model_spec, features=terms), [card.coefficients(terms)], np.r_[1.0, means]
     )
+    model = replace(model, card=card)
     notes = notes_on_copies(source.units, source.roles, "scorecard")
     notes += _notes_on_unused_columns(
         [*source.columns], terms, request.signs, is_edited=edited is not None
     )
+    notes += edited.overruled(model) if edited else []
     return Fit(
-        replace(model, card=card),
+        model,
         ScorecardEstimator(card.points, card.odds, card.double),
         solution=searched.solution,
         n_units=searched.n_units,
@@ -99,9 +103,10 @@ def _notes_on_unused_columns(
     columns: list[str], terms: Terms, signs: Mapping[str, int], is_edited: bool
 ) -> Iterator[Diagnostic]:
     """Notes on the columns that are not on the card, or that a sign constraint made flat."""
-    points_by_column = {
-        bins.column: set(bins.points[: len(bins.cuts) + 1]) for bins in binned(terms)
-    }
+    points_by_column: dict[str, set[int]] = {}
+    for card_bin in bins_of(terms):
+        if card_bin.kind in ("range", "levels"):
+            points_by_column.setdefault(card_bin.column, set()).add(card_bin.points)
     left_off = [name for name in columns if name not in points_by_column]
     constrained = [name for name in signs if not (is_edited and name in left_off)]
     flat = [name for name in constrained if len(points_by_column.get(name, ())) < 2]

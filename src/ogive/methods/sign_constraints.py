@@ -14,23 +14,46 @@ from ogive.inference.results import Fit
 from ogive.methods.preparation.problem import Problem
 from ogive.model.terms.design import Terms
 from ogive.model.terms.factors import Apply, Expression, Number, Term
-from ogive.tables.formatting import listed
+from ogive.tables.formatting import NONE, listed
 
 _INCREASING_FUNCTIONS: Final = {"log", "sqrt", "exp"}
+#: The most levels of a category with a direction. With one for missing values, the term search
+#: still has a basis for them.
+MOST_GRADES: Final = 99
 
 
-def require_numbers(problem: Problem) -> None:
-    """Refuse `monotone` unless it names numeric columns, and the target is binary or ordinal."""
-    family = problem.model_spec.family
-    numbers = problem.model_spec.terms.number
-    if problem.request.monotone and not family.has_single_effect:
+def graded_columns(problem: Problem) -> list[str]:
+    """The categories whose levels are a scale, such as an ordered category or value labels."""
+    table = problem.source.rows.table
+    cells = {name: table.cells(name) for name in problem.model_spec.terms.category}
+    return [name for name, column in cells.items() if column.is_ordered and not column.is_nominal]
+
+
+def require_directions(problem: Problem) -> None:
+    """Refuse `monotone` unless its columns have an order, and the target is binary or ordinal."""
+    request = problem.request
+    terms = problem.model_spec.terms
+    if request.monotone and not problem.model_spec.family.has_single_effect:
         raise InputError(f"{option('monotone')} needs one risk: two classes, or ordered ones.")
-    for name in problem.request.monotone:
-        if name not in numbers:
-            raise InputError(
-                f"{option('monotone')} names {name!r}, which is not among the model's numbers, "
-                f"{listed([*numbers], 12)}."
+    for name in request.monotone:
+        if name in terms.number:
+            continue
+        cause = f"which is not among the model's numbers, {listed([*terms.number], 12, NONE)}."
+        if name in terms.category and not request.builds_own_terms:
+            cause = (
+                "a category, which has no one slope. Give its levels as numbers, or, if it is an "
+                f"ordered category, use {option('auto', True)} or {option('scorecard', True)}."
             )
+        elif name in terms.category and name not in graded_columns(problem):
+            cause += (
+                " Its levels have no order. Give them as numbers, or as an ordered category in a "
+                "data frame or a Parquet file."
+            )
+        elif name in terms.category:
+            if len(terms.category[name].spellings()) <= MOST_GRADES:
+                continue
+            cause = f"which has over {MOST_GRADES} levels. Give them as numbers."
+        raise InputError(f"{option('monotone')} names {name!r}, {cause}")
 
 
 def _is_increasing(expression: Expression) -> bool:
@@ -66,7 +89,7 @@ def fit_within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
     and each held one would get the wrong sign if it alone were freed. Changing one column at a time
     is Murty's (1974) rule. Raises FitError if the sets run in a cycle.
     """
-    require_numbers(problem)
+    require_directions(problem)
     terms = problem.model_spec.terms
     signs = problem.request.signs
     bounded = {name: _constrained_term(terms, name) for name in signs}

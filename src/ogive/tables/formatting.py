@@ -8,6 +8,8 @@ import numpy as np
 
 # Characters of a name that a list shows. Two questions of a survey may differ in one late word.
 _LONGEST_NAME: Final = 400
+#: Stands for an empty list after a noun and a comma: "the numbers, of which there are none".
+NONE: Final = "of which there are none"
 
 
 def spell(label: object) -> str:
@@ -23,8 +25,10 @@ def quoted(value: object, most: int = 60) -> str:
     return repr(text if len(text) <= most else text[: most - 3] + "...")
 
 
-def listed(values: Sequence[str], most: int = 5) -> str:
-    """The first few values in quotes, and how many more there are."""
+def listed(values: Sequence[str], most: int = 5, empty: str = "none") -> str:
+    """The first few values in quotes, and how many more there are; without any, `empty`."""
+    if not len(values):
+        return empty
     shown = ", ".join(quoted(value, _LONGEST_NAME) for value in values[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 

@@ -159,6 +159,7 @@ class StoredLevels(Cells):
     origin: Origin
     column: Levels
     is_ordered: bool = False
+    is_nominal: bool = False
 
     def infer(self) -> Levels:
         return self.column

@@ -117,10 +117,8 @@ class FittedModel(DeltaMethod):
             )
         columns = self.terms.columns()
         if column not in columns:
-            raise InputError(
-                f"{what} names {column!r}, which the model does not have. Its columns are "
-                f"{listed(columns, 12)}."
-            )
+            others = f"Its columns are {listed(columns, 12)}" if columns else "It has no columns"
+            raise InputError(f"{what} names {column!r}, which the model does not have. {others}.")
 
     def values_of(self, column: str) -> tuple[Floats, Floats]:
         """A numeric column's values in the rows that have one, and those rows' counts."""

@@ -28,7 +28,7 @@ from ogive.model.terms.encoders.numbers import NumberEncoder
 from ogive.model.terms.formula.target import Target
 from ogive.model.terms.special_codes import SpecialCodes, find_codes, may_have_codes
 from ogive.tables.columns import Label, Levels, Numbers
-from ogive.tables.formatting import listed, spell
+from ogive.tables.formatting import NONE, listed, spell
 from ogive.tables.notes import DropCause
 from ogive.tables.summaries import Extremes, NumberSummary, Summary
 
@@ -91,7 +91,7 @@ def declared_codes(special: Any, columns: Mapping[str, Summary]) -> dict[str, li
         if name not in ("*", *numeric_columns):
             raise InputError(
                 f"{option('special')} names {name!r}, which is not among the model's numbers, "
-                f"{listed(numeric_columns, 12)}."
+                f"{listed(numeric_columns, 12, NONE)}."
             )
         for value in np.ravel(np.array(values, object)).tolist():
             require_number(

@@ -28,20 +28,22 @@ class Binning:
     """The bins of one column, which have no points yet.
 
     `source` is the column's encoder. A number has `cuts`, at each of which a new range starts. A
-    category has `groups`, which gives each level's bin.
+    category has `groups`, which gives each level's bin. If it `is_graded`, its levels are a scale,
+    such as credit grades, and only neighbours share a bin.
     """
 
     source: DenseEncoder | CodedEncoder
     cuts: list[float] = field(default_factory=list)
     groups: list[int] = field(default_factory=list)
+    is_graded: bool = False
 
     @classmethod
     def fine(
-        cls, source: DenseEncoder | CodedEncoder, inputs: Inputs, weights: Floats
+        cls, source: DenseEncoder | CodedEncoder, inputs: Inputs, weights: Floats, is_graded: bool
     ) -> "Binning":
         """A bin for each level, or about fifty ranges of equal weight."""
         if isinstance(source, CodedEncoder):
-            return cls(source, groups=list(range(len(source.levels))))
+            return cls(source, groups=list(range(len(source.levels))), is_graded=is_graded)
         is_known = ~inputs.missing[source.column] & (weights > 0)
         values, index = np.unique(inputs.numbers[source.column][is_known], return_inverse=True)
         if len(values) < 2:
@@ -62,6 +64,11 @@ class Binning:
     def column(self) -> str:
         """The column's name."""
         return self.source.column
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the ordinary bins have an order of their own, as ranges and grades do."""
+        return self.is_graded or not self.groups
 
     @property
     def codes(self) -> list[float]:

@@ -9,7 +9,7 @@ model's, and the column's own weight of evidence.
 docs/scorecards.md describes the method.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Final
 
@@ -37,6 +37,7 @@ from ogive.solve.objectives.penalty import Penalty
 _BIN_PRICE: Final = 4e-5  # the mean log-loss that a bin must save
 # The prior variances that are tried for a column's weights of evidence.
 _VARIANCES: Final = np.geomspace(1e-3, 10, 13)
+_LONGEST_WALK: Final = 300  # the most bins with a random walk's prior, whose cost is cubic
 _RESCALING_RIDGE: Final = 1.0  # on the factors that rescale those weights jointly
 # This ridge only splits an effect among collinear bins, as when the same rows have a special code
 # in several columns.
@@ -73,6 +74,7 @@ def make_card(
     design_effects: Mapping[str, float],
     scale: Card,
     signs: Mapping[str, int],
+    graded: Collection[str],
     edited: EditedBins | None,
 ) -> tuple[Terms, Card]:
     """Choose a scorecard's bins and points. Returns its terms, and `scale` with the base points.
@@ -95,15 +97,17 @@ def make_card(
         How points translate to log-odds.
     signs : mapping
         1 for a column whose risk may only rise, and -1 for one whose risk may only fall.
+    graded : collection of str
+        The categories whose levels are a scale.
     edited : EditedBins or None
         Bins that the user chose. Only their points are then fitted.
     """
     rows = _Rows(inputs, events, weights * (evidence / weights.sum()), design_effects)
     sources: dict[str, DenseEncoder | CodedEncoder] = {**smooth.number, **smooth.category}
-    given = {} if edited is None else edited.binnings(sources)
+    given = {} if edited is None else edited.binnings(sources, graded, signs)
     fine = []
     for name in smooth.columns():
-        binning = Binning.fine(sources[name], inputs, weights)
+        binning = Binning.fine(sources[name], inputs, weights, name in graded)
         given_cuts = given[name].cuts if name in given else []
         fine.append(replace(binning, cuts=sorted({*binning.cuts, *given_cuts})))
 
@@ -173,7 +177,7 @@ def _blended(
 def _weights_of_evidence(rows: _Rows, binning: Binning) -> Floats:
     """Each bin's log-odds less the overall log-odds, shrunk by empirical Bayes.
 
-    The prior is a random walk over a number's ranges, and independent values for all other bins.
+    The prior is a random walk over ranges or grades, and independent values for all other bins.
     Its variance is the one with the highest marginal likelihood.
     """
     bin_weights = rows.sums(binning)
@@ -186,7 +190,7 @@ def _weights_of_evidence(rows: _Rows, binning: Binning) -> Floats:
     raw = (special.logit(p) - special.logit(rate)) * correction
     sampling_variances = rows.design_effects[binning.column] / ((bin_weights + 1e-9) * p * (1 - p))
 
-    if binning.groups:
+    if not binning.is_ordered or binning.size > _LONGEST_WALK:
         variances = _VARIANCES[:, None] + sampling_variances
         best = (raw**2 / variances + np.log(variances)).sum(axis=1).argmin()
         return np.asarray(raw * _VARIANCES[best] / variances[best])
@@ -214,9 +218,9 @@ def _merged_bins(rows: _Rows, fine: Binning, values: Floats, p: Floats) -> Binni
     is_seldom_ordinary = shares[:n_ordinary].sum() <= LEAST_SHARE
     if is_seldom_ordinary and not fine.codes:
         return None
-    order = (
-        np.argsort(-values[:n_ordinary], kind="stable") if fine.groups else np.arange(n_ordinary)
-    )
+    order = np.arange(n_ordinary)
+    if not fine.is_ordered:
+        order = np.argsort(-values[:n_ordinary], kind="stable")
     into = np.zeros(n_ordinary, np.intp)
     if not is_seldom_ordinary:
         into[order] = merged(values[order], information[order], shares[order], _BIN_PRICE)

@@ -60,6 +60,8 @@ class Axis:
         A number's values at the nodes. None for a category or an indicator.
     ends : Axis or None
         The same number's axis with only the first knot and the last.
+    n_levels : int
+        How many of a category's nodes are levels, and so come before that of missing values.
     """
 
     column: str
@@ -67,6 +69,7 @@ class Axis:
     mass: Floats
     knots: Floats | None = None
     ends: "Axis | None" = None
+    n_levels: int = 0
     #: Shapes that have been worked out for it, by the function that made them.
     shapes: dict[object, Any] = field(default_factory=dict, repr=False)
 
@@ -164,6 +167,7 @@ def _category(name: str, cells: Levels, weights: Floats, rare: float) -> ColumnA
         [known.get(level, 0) for level in cells.levels] + [source.missing_level or 0], float
     )
     axis = Axis(name, lambda chosen: nodes.take(cells.codes[chosen]), np.array(source.shares))
+    axis.n_levels = axis.size - (source.missing_level is not None)
     return ColumnAxes(source, axis, axis)
 
 

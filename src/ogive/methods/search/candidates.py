@@ -24,7 +24,7 @@ from ogive.methods.search.axes import Axis, ColumnAxes, Grid, flexible, straight
 from ogive.methods.search.design_effects import Clusters
 from ogive.methods.search.rows import LEAST_PARALLEL_ROWS, Rows
 from ogive.numerics.kernels.threads import each, total
-from ogive.tables.formatting import listed
+from ogive.tables.formatting import NONE, listed
 
 # Limits on an interaction: each column's nodes, the grid's nodes, and the columns considered.
 MOST_PAIR_LEVELS: Final = 32
@@ -305,7 +305,8 @@ def _bans(forbidden: Forbidden, names: list[str]) -> set[tuple[str, ...]]:
         for name in ban:
             if name not in names:
                 raise InputError(
-                    f"{what} names {name!r}, which is not among the columns {listed(names)}."
+                    f"{what} names {name!r}, which is not among the columns, "
+                    f"{listed(names, empty=NONE)}."
                 )
         bans.add(ban)
     return bans

@@ -92,7 +92,7 @@ def find_terms(
     allowed : callable
         Given the columns' axes, returns the curves and pairs that the search may add.
     rare : float
-        Levels that weigh less than this are pooled.
+        Levels that weigh less than this are pooled, unless their order matters to `signs`.
     signs : mapping
         1 for a column whose effect may only rise, and -1 for one whose effect may only fall.
     """
@@ -111,7 +111,9 @@ def find_terms(
     keeps_shares = not family.link.is_canonical
     chosen = balanced_sample(labels, family.n_classes, size, keeps_shares)
     axes = each(
-        lambda name: learn_column(name, columns[name], weights, chosen, rare * scale),
+        lambda name: learn_column(
+            name, columns[name], weights, chosen, 0.0 if name in signs else rare * scale
+        ),
         list(columns),
         parallel=len(labels) >= LEAST_PARALLEL_ROWS,
     )

@@ -325,14 +325,15 @@ def _indices(smooths: list[Smooth], chosen: list[Smooth]) -> Ints:
 def _rises(posterior: Posterior, signs: Mapping[str, int]) -> Floats | None:
     """The matrix from coefficients to the constrained segments' rises, each times its sign.
 
-    None if no number is constrained.
+    None if no column is constrained.
     """
     by_axis: dict[Axis, Floats] = {}
     for smooth, columns in posterior.coef_slices.items():
         axis = smooth.grid[0]
-        if axis.column in signs and axis.knots is not None and smooth.basis is not None:
-            rises = by_axis.setdefault(axis, np.zeros((axis.size - 1, posterior.mean.size)))
-            rises[:, columns] = signs[axis.column] * np.diff(smooth.basis, axis=0)
+        n_ordered = axis.n_levels if axis.knots is None else axis.size
+        if axis.column in signs and n_ordered > 1 and smooth.basis is not None:
+            rises = by_axis.setdefault(axis, np.zeros((n_ordered - 1, posterior.mean.size)))
+            rises[:, columns] = signs[axis.column] * np.diff(smooth.basis[:n_ordered], axis=0)
     return np.vstack(list(by_axis.values())) if by_axis else None
 
 
@@ -354,7 +355,7 @@ def _projected(x: Floats, constraints: Floats, posterior: Posterior) -> Floats:
 
 
 def make_monotone(search: Search, signs: Mapping[str, int]) -> None:
-    """Refit a two-class search's coefficients so that some numbers' effects are monotone.
+    """Refit a two-class search's coefficients so that some columns' effects are monotone.
 
     `signs` has 1 for a column whose effect may only rise, and -1 for one whose effect may only
     fall. Each Newton step is projected on those constraints, in the posterior's metric.

@@ -11,6 +11,8 @@ from ogive.inference.diagnostics import (
     Aliased,
     AucWithoutInterval,
     BiasRemoved,
+    CardLabelsIgnored,
+    CardPointsRefitted,
     ClassWeightsBias,
     Collinearity,
     ComparedWithinSets,
@@ -244,7 +246,7 @@ def _(note: HeldAtBound, model: Model) -> str:
 def _(note: FlatOnCard, model: Model) -> str:
     return (
         f"The risk does not run the way that {option('monotone')} asks in "
-        f"{listed(note.columns, 30)}, so no range differs from another."
+        f"{listed(note.columns, 30)}, so no bin differs from another."
     )
 
 
@@ -255,6 +257,23 @@ def _(note: LeftOffCard, model: Model) -> str:
     return (
         f"Left {listed(note.columns, 30)} off the card: no bins of 2% of the rows or more differ "
         f"enough in risk. A rarer value gets a bin if it is named in {option('special')}."
+    )
+
+
+@worded.register
+def _(note: CardPointsRefitted, model: Model) -> str:
+    return (
+        f"The points of {listed(note.columns, 30)} differ from those in {option('bins')}. Points "
+        "are always fitted to the bins, so an edit to them is not followed."
+    )
+
+
+@worded.register
+def _(note: CardLabelsIgnored, model: Model) -> str:
+    return (
+        f"Labels of {listed(note.columns, 30)} in {option('bins')}, such as {note.example!r}, are "
+        "not on the card. The column 'bin' is not read: 'low', 'first_day', 'levels' and 'code' "
+        "define the bins."
     )
 
 
