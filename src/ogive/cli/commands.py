@@ -56,22 +56,38 @@ def fit(data: str, target: str | None, formula: str | None, as_json: bool, **opt
     print_result(result, as_json)
     if options["out"]:
         print_note(f"Saved the model to {options['out']}.")
-    for name in ("report", "table", "figure"):
+    _note_written(options, "report", "table", "figure")
+
+
+def _note_written(options: dict[str, Any], *names: str) -> None:
+    """Say where each of these outputs went, if it was asked for."""
+    for name in names:
         if options[name]:
             print_note(f"Wrote the {name} to {options[name]}.")
+
+
+#: What `--keep` gives when no name follows it. No argument can hold this character.
+_NO_NAME: Final = "\0"
 
 
 @click.command()
 @click.argument("model")
 @click.argument("data")
 @click.option("--out", metavar="FILE", help="Write to a .csv, .tsv, .parquet or .xlsx file.")
-@click.option("--keep", metavar="COLUMN", multiple=True, help="Copy an input column, as text.")
-@click.option("--reasons", type=int, metavar="N", help="Add the N columns that contribute most.")
+@click.option(
+    "--keep",
+    metavar="COLUMN|all",
+    multiple=True,
+    is_flag=False,
+    flag_value=_NO_NAME,
+    help="Copy an input column, or all of them.",
+)
+@click.option("--reasons", type=int, metavar="N", help="Say which N columns contribute most.")
 @click.option(
     "--adverse", is_flag=True, help="Only reasons that raise the risk, with their values."
 )
 @click.option("--sort", is_flag=True, help="List the rows by falling risk.")
-@click.option("--top", type=int, metavar="N", help="List only the N riskiest.")
+@click.option("--top", metavar="N|P%", help="List only the riskiest: 500 rows, or 10%.")
 @reading_flags
 @reports_errors
 def predict(
@@ -82,7 +98,7 @@ def predict(
     reasons: int | None,
     adverse: bool,
     sort: bool,
-    top: int | None,
+    top: str | None,
     **reading: Any,
 ) -> None:
     """Write each row's predicted class and probabilities, as CSV unless --out says otherwise.
@@ -90,11 +106,12 @@ def predict(
     \b
     Example:
       ogive predict model.json examples/penguins.csv --keep island --reasons 2
-      ogive predict model.json examples/penguins.csv --out scores.xlsx
+      ogive predict model.json examples/penguins.csv --top 10% --keep all --out list.xlsx
     """
     with importing_library():
-        from ogive.export.predictions import prediction_frames, ranked
-        from ogive.export.writers import csv_blocks, write_table, writer_for
+        from ogive.export.predictions import prediction_frames, prediction_sheet
+        from ogive.export.ranking import Top
+        from ogive.export.writers import csv_blocks, keeps_types, write_table, writer_for
         from ogive.model.model import load
         from ogive.tables.sources.opening import input_files, opened
 
@@ -104,16 +121,19 @@ def predict(
     require_writable([out], [model, *input_files(data)])
     if out is not None:
         writer_for(out)  # refuses a format before any work is done
+    listed = Top.parse(top) if top is not None else Top() if sort else None
+    kept = [None if name == _NO_NAME else name for name in keep]
+    has_types = out is not None and keeps_types(out)
     fitted_model = load(model)
     with opened(data, **reading) as source:
-        frames = prediction_frames(fitted_model, source, print_note, keep, reasons, adverse)
-        if sort or top is not None:
-            frames = ranked(fitted_model, frames, top)
+        frames = prediction_frames(
+            fitted_model, source, print_note, kept, reasons, adverse, listed, has_types
+        )
         if out is None:
             print_text(csv_blocks(frames))
         else:
             with showing_progress():
-                write_table(frames, out)
+                write_table(frames, out, prediction_sheet(fitted_model, reasons))
 
 
 @click.command()
@@ -124,6 +144,7 @@ def predict(
 @flags("confidence")
 @click.option("--classical", is_flag=True, help="DeLong's interval of the AUC, as R has it.")
 @click.option("--report", metavar="HTML", help="Write a page that explains the results.")
+@click.option("--table", metavar="FILE", help="Write the gains table, as .xlsx, .csv, .docx, etc.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object.")
 @reading_flags
 @flags("scheduler")
@@ -141,8 +162,7 @@ def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
     with showing_progress():
         result = evaluation.evaluate(model, data, **given_options(options))
     print_result(result, as_json)
-    if options["report"]:
-        print_note(f"Wrote the report to {options['report']}.")
+    _note_written(options, "report", "table")
 
 
 _FORMATS: Final = click.Choice(["sql", "onnx"], case_sensitive=False)

@@ -6,21 +6,24 @@ A large file is predicted chunk by chunk, so the table comes as a stream of pola
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Final, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
 from ogive._util.checks import require_count
 from ogive._util.diagnostic import DataNote, without_repeats
-from ogive._util.errors import InputError, option
-from ogive._util.limits import require_memory
+from ogive._util.errors import InputError
+from ogive.export.kept_columns import KeptColumns, chosen_columns
 from ogive.export.output_columns import (
     output_columns,
     reason_columns,
     reason_sign,
     require_no_clash,
 )
+from ogive.export.ranking import ROW, Top, ranked
+from ogive.export.reason_sentences import reason_sentences
+from ogive.export.writers import Sheet
 from ogive.model.drift import outside_range_notes
 from ogive.model.explain import reasons
 from ogive.model.model import Model, has_prediction
@@ -30,6 +33,9 @@ from ogive.numerics.kernels.threads import threads
 from ogive.tables.notes import UnscoredRows
 from ogive.tables.sources.chunked_table import ChunkedTable
 from ogive.tables.table import Table
+
+#: No more reasons' names than this are looked for among a table's columns.
+_MOST_RANKS: Final = 1000
 
 
 class _PredictedChunk(NamedTuple):
@@ -49,32 +55,74 @@ def prediction_frames(
     model: Model,
     source: Table | ChunkedTable,
     tell: Callable[[DataNote], None],
-    keep: Sequence[str] = (),
+    keep: Sequence[str | None] = (),
     n_reasons: int | None = None,
     adverse: bool = False,
+    top: Top | None = None,
+    has_types: bool = False,
 ) -> Iterator[pl.DataFrame]:
-    """Yield a frame for each chunk: `keep`, `prediction`, each `p_CLASS`, any score and reasons.
+    """The table as frames: `keep`, `prediction`, each `p_CLASS`, any score, and any reasons.
 
     Parameters
     ----------
     tell
-        Called after the last frame with each note on the data, such as how many rows got no
+        Called after the last prediction with each note on the data, such as how many rows got no
         prediction or had an unseen level.
     keep
-        Columns of the data to copy through, as text.
+        Columns of the data to copy through, as `chosen_columns` takes them.
     n_reasons
         How many columns to name in each row: those that contribute most to its prediction.
     adverse
         Whether only columns that raise the risk count as reasons.
+    top
+        How many of the riskiest rows to list. None lists all rows in their own order.
+    has_types
+        Whether the kept columns have their types, and are not text.
     """
     sign = reason_sign(model, adverse)
-    predict = partial(_predict_chunk, model, list(dict.fromkeys(keep)), n_reasons, sign)
+    outputs = [*([ROW] if top else []), *output_columns(model, [])]
+    if n_reasons is not None:
+        require_count("The number of reasons", n_reasons, 1)
+        for rank in range(1, 1 + min(n_reasons, _MOST_RANKS)):
+            outputs += [*reason_columns(model, sign, rank, []), _sentence_column(rank)]
+    kept = KeptColumns(chosen_columns(keep, source.names, outputs))
+    if has_types and kept.names:
+        kept = kept.with_types(model, source)
+    frames = _predicted_frames(model, source, tell, kept, n_reasons, sign)
+    if top is None:
+        return frames
+    return ranked(model, frames, top, None if isinstance(source, Table) else source.budget)
+
+
+def prediction_sheet(model: Model, n_reasons: int | None) -> Sheet:
+    """How a workbook shows the table: probabilities and contributions to three decimals."""
+    ranks = range(1, 1 + min(n_reasons or 0, _MOST_RANKS))
+    names = [*(f"p_{name}" for name in model.class_names), *(f"push_{rank}" for rank in ranks)]
+    return Sheet("predictions", dict.fromkeys(names, "0.000"))
+
+
+def _sentence_column(rank: int) -> str:
+    return f"why_{rank}"
+
+
+def _predicted_frames(
+    model: Model,
+    source: Table | ChunkedTable,
+    tell: Callable[[DataNote], None],
+    kept: KeptColumns,
+    n_reasons: int | None,
+    sign: int,
+) -> Iterator[pl.DataFrame]:
+    """Yield a frame for each chunk, and then `tell` the notes."""
+    predict = partial(_predict_chunk, model, kept, n_reasons, sign)
     predicted: Iterable[_PredictedChunk]
     if isinstance(source, Table):
         predicted = [predict(source)]
     else:
         model.require_rowwise_prediction()
-        chunks = source.chunks(source.named_like([*keep, *model.table_columns()]))
+        for name in kept.names:
+            Table.of_names(source.names, source.origin).require(name)
+        chunks = source.chunks(source.named_like([*kept.names, *model.table_columns()]))
         predicted = cast(Streamed, chunks).map(lambda chunk: predict(chunk.table()))
 
     n_rows = 0
@@ -101,46 +149,13 @@ def prediction_frames(
         tell(note)
 
 
-def ranked(model: Model, frames: Iterable[pl.DataFrame], top: int | None) -> Iterator[pl.DataFrame]:
-    """Yield one frame of the predictions by falling risk, or of the `top` riskiest.
-
-    Its first column, `row`, is each one's position in the data, from 1.
-    """
-    if model.positive_name is None:
-        raise InputError(
-            "Rows are ranked by one risk, and so need a model of two classes. Sort the predictions "
-            "by a class's probability, or fit that class against the rest, as in I(y == 'a') ~ ."
-        )
-    if top is not None:
-        require_count(option("top"), top, 1)
-    # Where the event's probability rounds to 1, the other class's still tells rows apart.
-    event_first = sorted(model.class_names, key=lambda name: name != model.positive_name)
-    keys = [f"p_{name}" for name in event_first]
-
-    def in_order(frames: list[pl.DataFrame]) -> pl.DataFrame:
-        table = pl.concat(frames)
-        order = pl.arg_sort_by(keys, descending=[True, False], nulls_last=True, maintain_order=True)
-        return table[table.select(order).to_series()[:top]]
-
-    held: list[pl.DataFrame] = []
-    n_rows = 0
-    for frame in frames:
-        require_no_clash(["row"], frame.columns)
-        held.append(frame.with_row_index("row", n_rows + 1))
-        n_rows += len(frame)
-        if top is not None:
-            held = [in_order(held)]
-        n_bytes = sum(int(rows.estimated_size()) for rows in held)
-        require_memory(2 * n_bytes, "Sorting the predictions")
-    yield in_order(held)
-
-
 def _predict_chunk(
-    model: Model, keep: list[str], n_reasons: int | None, sign: int, table: Table
+    model: Model, kept: KeptColumns, n_reasons: int | None, sign: int, table: Table
 ) -> _PredictedChunk:
     """Predict one chunk of rows. `sign` is `reason_sign`'s."""
+    keep = list(kept.names.values())
     names = output_columns(model, keep)
-    kept = [table.text(name) for name in keep]
+    copied = kept.of(table)
     with threads():
         inputs = model.read(table)
         etas = model.table_linear_predictors(table, inputs)
@@ -156,9 +171,10 @@ def _predict_chunk(
     unpredicted = np.flatnonzero(~has_prediction(etas))
     if len(unpredicted):
         computed = [column.scatter(unpredicted, None) for column in computed]
-    columns = dict(zip(names, kept + computed, strict=True))
+    columns = dict(zip(names, copied + computed, strict=True))
 
     if strongest is not None:
+        sentences = {}
         by_rank = zip(strongest.columns.T, strongest.contributions.T, strict=True)
         for rank, (column_names, contributions) in enumerate(by_rank, 1):
             reason = pl.Series(column_names.tolist(), dtype=pl.String)
@@ -167,6 +183,11 @@ def _predict_chunk(
             if sign:
                 series.append(_named_cells(table, reason))
             columns |= zip(reason_columns(model, sign, rank, keep), series, strict=True)
+            sentences[_sentence_column(rank)] = reason_sentences(
+                model, table, inputs, reason, contributions, computed[0]
+            )
+        require_no_clash(list(sentences), keep)
+        columns |= sentences  # last, since the columns before them are also those of SQL
 
     first_unpredicted = table.where(unpredicted[0]) if len(unpredicted) else ""
     number_columns = () if model.keeps_sparse(table) else model.number_columns

@@ -66,7 +66,7 @@ class LabelledCells(Cells):
         return self.codes.drop_nulls().unique().sort().to_list() if self._names else []
 
     @cached_property
-    def _is_category(self) -> bool:
+    def is_category(self) -> bool:
         """Whether all values have labels, or most of those that are real answers do."""
         if all(value in self._names for value in self._values):
             return bool(self._values)
@@ -85,7 +85,7 @@ class LabelledCells(Cells):
     def infer(self) -> Numbers | Levels:
         n_labelled = sum(value in self._names for value in self._values)
         counts: dict[str, Any] = {"n_labelled": n_labelled, "n_values": len(self._values)}
-        if self._is_category:
+        if self.is_category:
             if n_labelled < len(self._values):
                 self._note(ReadingDecision.PARTLY_LABELLED_LEVELS, **counts)
             return self._by_label()
@@ -119,7 +119,7 @@ class LabelledCells(Cells):
         n_known_labels = len(set(known).intersection(self._names.values()))
         n_known_codes = len(set(known).intersection(map(spell, self._names)))
         is_tie = n_known_labels == n_known_codes
-        if n_known_labels > n_known_codes or (is_tie and self._is_category):
+        if n_known_labels > n_known_codes or (is_tie and self.is_category):
             return match_levels(self._by_label(), known)
         return self.plain.levels(known)
 
@@ -133,7 +133,7 @@ class LabelledCells(Cells):
         )
 
     def text(self) -> pl.Series:
-        return super().text() if self._is_category else self.plain.text()
+        return super().text() if self.is_category else self.plain.text()
 
     @property
     def is_ordered(self) -> bool:
