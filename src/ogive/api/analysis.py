@@ -508,11 +508,13 @@ class Analysis(ResultsView[ResultsWithRows]):
     def write_table(self, path: PathLike, per: Mapping[str, float] | None = None) -> None:
         """Write the table of crude and adjusted effects for a paper, or a scorecard.
 
+        Any other fit for prediction writes its gains table, of the held-out rows if there are any.
+
         Parameters
         ----------
         path : path
             A name that ends in .docx, .tex, .md, .html, .xlsx or .csv. A scorecard's ends in .xlsx,
-            .csv, .tsv or .parquet, and `bins` reads it back.
+            .csv, .tsv or .parquet, and `bins` reads it back. A gains table's ends in any of these.
         per : dict, optional
             The increase that a numeric column's effect refers to, as ``{"age": 10}``. It is
             otherwise the fit's `per`, or 1.

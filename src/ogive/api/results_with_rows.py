@@ -25,6 +25,7 @@ from ogive.methods.effects.hypotheses import hypothesis
 from ogive.methods.effects.requested import RequestedEffects, columns_with_values
 from ogive.methods.preparation.problem import Problem
 from ogive.numerics.kernels.threads import threads
+from ogive.report.gains import write_gains
 from ogive.report.paper import effects_table
 from ogive.report.wording.messages import sentence
 
@@ -145,6 +146,7 @@ class ResultsWithRows(Results):
         """Write the table of effects for a paper, as .docx, .tex, .md, .html, .xlsx or .csv.
 
         A scorecard writes its card, as .xlsx, .csv, .tsv or .parquet, which `bins` reads back.
+        Any other fit for prediction writes its gains table, of the held-out rows if there are any.
         """
         import polars as pl
 
@@ -155,7 +157,13 @@ class ResultsWithRows(Results):
         if self.model.card is not None:
             writers.writer_for(path, names_format=True)
             require_writable([path], self.files)
-            writers.write_table([pl.DataFrame(card_columns(self.model), strict=False)], path)
+            card = pl.DataFrame(card_columns(self.model), strict=False)
+            writers.write_table([card], path, writers.Sheet("scorecard"))
+            return
+        if self.problem.request.is_penalised and per is None:
+            require_writable([path], self.files)
+            source = "held-out rows" if self.holdout else "training rows"
+            write_gains(self.model, self.holdout or self.metrics, source, path)
             return
         renderer_for(path)
         require_writable([path], self.files)

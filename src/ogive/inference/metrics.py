@@ -18,7 +18,7 @@ import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.confidence import DEFAULT_CONFIDENCE, critical_value
-from ogive.model.model import ModelSpecification
+from ogive.model.model import Model, ModelSpecification
 from ogive.numerics.kernels.threads import each
 from ogive.numerics.kernels.vectors import sum_over_chunks
 
@@ -45,14 +45,18 @@ class ClassMetrics:
 class Decile:
     """One decile of the rows, by falling risk. Rows of equal risk share their events evenly.
 
-    `lift` is its rate of events over that of all rows. `captured` is the share of all events that
-    it and the riskier deciles hold.
+    `cutoff` is its lowest predicted risk, and `score` a scorecard's points at that risk. `rate` is
+    its events over its rows, and `lift` that rate over the rate of all rows. `captured` is the
+    share of all events that it and the riskier deciles hold.
     """
 
+    cutoff: float
+    score: int | None
     rows: float
     events: float
-    lift: float
+    rate: float
     captured: float
+    lift: float
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,16 @@ class Metrics:
     confidence: float = DEFAULT_CONFIDENCE
 
 
+@dataclass(frozen=True, eq=False)
+class Lowest:
+    """The lowest prediction in each bin of a tally. Those of two chunks add up to their minimum."""
+
+    predictions: Floats
+
+    def __add__(self, other: "Lowest") -> "Lowest":
+        return Lowest(np.minimum(self.predictions, other.predictions))
+
+
 class Totals(NamedTuple):
     """The weighted sums behind the metrics. They add up over chunks of rows if they are binned.
 
@@ -100,6 +114,8 @@ class Totals(NamedTuple):
     tallies
         For each reported class, the weight of its own rows and that of the others,
         at each distinct prediction or bin, in rising order.
+    lowest
+        For the first reported class, where each of those starts: the gains table's cut-offs.
     """
 
     n: int
@@ -108,6 +124,7 @@ class Totals(NamedTuple):
     brier: float
     probabilities: Floats
     tallies: tuple[tuple[Floats, ...], ...]
+    lowest: Lowest
 
 
 def measure(
@@ -137,8 +154,8 @@ def totals(
     n_classes = family.n_classes
     reported = family.reported_classes
     ranking = ranking_scores(model, linear_predictors)
-    tally = _binned_tallies if binned else tallies
-    class_tallies = each(
+    tally = _binned_tallies if binned else _exact_tallies
+    by_class = each(
         lambda j: tally(ranking[:, j], labels == reported[j], weights),
         range(len(reported)),
         parallel=len(labels) > _MANY_ROWS,
@@ -156,7 +173,9 @@ def totals(
     loss, brier, *expected = sum_over_chunks(sums_of_chunk, len(labels), n_classes).tolist()
     cells = labels * n_classes + model.predicted_classes(linear_predictors)
     confusion = np.bincount(cells, weights, n_classes**2).reshape(n_classes, n_classes)
-    return Totals(len(labels), confusion, loss, brier, np.array(expected), tuple(class_tallies))
+    class_tallies = tuple((cases, controls) for _, cases, controls in by_class)
+    lowest = Lowest(by_class[0][0])
+    return Totals(len(labels), confusion, loss, brier, np.array(expected), class_tallies, lowest)
 
 
 def ranking_scores(model: ModelSpecification, linear_predictors: Floats) -> Floats:
@@ -223,37 +242,53 @@ def metrics_of(model: ModelSpecification, sums: Totals, confidence: float) -> Me
     # Cumulative weights, from the highest risk down.
     cases, controls = (np.append(0.0, tally[::-1].cumsum()) for tally in sums.tallies[0])
     ks = float(np.abs(cases / cases[-1] - controls / controls[-1]).max())
-    return replace(metrics, ks=ks, gini=2 * auc - 1, lift=_deciles(cases + controls, cases))
+    deciles = _deciles(model, cases + controls, cases, sums.lowest.predictions[::-1])
+    return replace(metrics, ks=ks, gini=2 * auc - 1, lift=deciles)
 
 
-def _deciles(rows: Floats, events: Floats) -> list[Decile]:
-    """The lift table, from the cumulative weights of the rows and of the events by falling risk."""
+def _deciles(model: ModelSpecification, rows: Floats, events: Floats, eta: Floats) -> list[Decile]:
+    """The gains table of a binary model.
+
+    `eta` has the tallies' linear predictors, falling. `rows` and `events` are the cumulative
+    weights down to each of them, after a leading 0.
+    """
     total = rows[-1].item()
     sizes = np.full(10, total / 10)
-    if not total % 1:  # a whole number of rows is shared out in whole rows
+    if not (rows % 1).any():  # whole rows are shared out whole
         sizes = int(total) // 10 + (np.arange(10) < total % 10)
     sizes = sizes[sizes > 0]
-    cumulative_events = np.interp(sizes.cumsum(), rows, events)
+    ends = sizes.cumsum()
+    # Rounding must not carry a decile's end past the last of its rows.
+    last_eta = eta[np.searchsorted(rows[1:], ends * (1 - 1e-12))]
+    cutoffs = model.probabilities(last_eta[:, None])[:, model.family.event]
+    scores = np.full(len(sizes), None)
+    if isinstance(model, Model) and model.card:
+        scores = model.card.scores(last_eta).astype(int)
+    cumulative_events = np.interp(ends, rows, events)
     decile_events = np.diff(cumulative_events, prepend=0)
-    lift = decile_events / sizes * (total / events[-1])
+    rates = decile_events / sizes
     captured = cumulative_events / events[-1]
-    columns = sizes, decile_events, lift, captured
+    lift = rates * (total / events[-1])
+    columns = cutoffs, scores, sizes, decile_events, rates, captured, lift
     return list(map(Decile, *(column.tolist() for column in columns)))
 
 
 def tallies(predictions: Floats, events: Mask, weights: Floats | None) -> tuple[Floats, ...]:
     """The weight of the events and that of the other rows at each distinct prediction, rising."""
+    return _exact_tallies(predictions, events, weights)[1:]
+
+
+def _exact_tallies(predictions: Floats, events: Mask, weights: Floats | None) -> tuple[Floats, ...]:
+    """The distinct predictions, rising, and then the two `tallies` at them."""
     if weights is None:  # sorting values is far quicker than ranking them
         distinct, counts = np.unique(predictions, return_counts=True)
         cases = np.bincount(
             np.searchsorted(distinct, np.sort(predictions[events])), None, len(counts)
         )
-        return cases.astype(np.float64), np.subtract(counts, cases, dtype=np.float64)
+        return distinct, cases.astype(np.float64), np.subtract(counts, cases, dtype=np.float64)
     distinct, ranks = np.unique(predictions, return_inverse=True)
-    return tuple(
-        np.bincount(ranks, weights * in_class, len(distinct)) * 1.0
-        for in_class in (events, ~events)
-    )
+    by_class = (np.bincount(ranks, weights * rows, len(distinct)) for rows in (events, ~events))
+    return distinct, *(tally * 1.0 for tally in by_class)
 
 
 def bin_scores() -> Floats:
@@ -267,12 +302,13 @@ def bin_scores() -> Floats:
 def _binned_tallies(
     predictions: Floats, events: Mask, weights: Floats | None
 ) -> tuple[Floats, ...]:
-    """The weight of the events and that of the other rows in each of the fixed bins."""
-    bins = np.clip((np.arcsinh(predictions) / _BIN_RANGE + 1) * (_N_BINS / 2), 0, _N_BINS - 1)
-    interleaved = np.bincount(2 * bins.astype(np.intp) + events, weights, 2 * _N_BINS).astype(
-        np.float64
-    )
-    return interleaved[1::2], interleaved[::2]
+    """Each fixed bin's lowest prediction, the weight of its events, and that of its other rows."""
+    places = (np.arcsinh(predictions) / _BIN_RANGE + 1) * (_N_BINS / 2)
+    bins = np.clip(places, 0, _N_BINS - 1).astype(np.intp)
+    lowest = np.full(_N_BINS, np.inf)
+    np.minimum.at(lowest, bins, predictions)
+    interleaved = np.bincount(2 * bins + events, weights, 2 * _N_BINS).astype(np.float64)
+    return lowest, interleaved[1::2], interleaved[::2]
 
 
 def delong(cases: Floats, controls: Floats) -> tuple[float | None, float | None]:

@@ -2,7 +2,7 @@
 
 `write_document` chooses by the file's extension. Each `as_...` function returns the file's bytes.
 They serve the table of crude and adjusted effects, ruled as journals print one, whose rows are
-sections, headings and their indented members. LaTeX has a module of its own.
+sections, headings and their indented members, and the gains table. LaTeX has a module of its own.
 """
 
 import csv
@@ -80,7 +80,7 @@ def as_markdown(table: Table) -> bytes:
 
     grid = [list(table.header), [":--"] + ["--:"] * (len(table.header) - 1)]
     for row in table.rows:
-        name = _MARKDOWN_NAMES[row.kind].format(escaped(row.name))
+        name = _MARKDOWN_NAMES.get(row.kind, "{}").format(escaped(row.name))
         grid.append([name, *map(escaped, table.padded(row))])
     lines = [f"| {' | '.join(cells)} |" for cells in grid]
     title = f"**{escaped(table.title)}**"
@@ -132,7 +132,11 @@ def as_word(table: Table) -> bytes:
     title.paragraph_format.keep_with_next = True
     grid = document.add_table(0, len(table.header))
     grid.autofit = False
-    for column, inches in zip(grid.columns, _COLUMN_INCHES, strict=True):
+    n_columns = len(table.header)
+    widths: Sequence[float] = _COLUMN_INCHES
+    if n_columns != len(widths):
+        widths = [sum(widths) / n_columns] * n_columns
+    for column, inches in zip(grid.columns, widths, strict=True):
         column.width = Inches(inches)
     lines = _lines(table)
     for number, (kind, texts) in enumerate(lines, 1):
@@ -175,7 +179,7 @@ def _fill_word_cells(cells: Any, kind: str, texts: Sequence[str]) -> None:
     for column, (cell, text) in enumerate(zip(cells, texts, strict=False)):
         (paragraph,) = cell.paragraphs
         run = paragraph.add_run(text)
-        run.bold = kind != "member"
+        run.bold = kind not in ("member", "plain")
         run.italic = kind == "section"
         paragraph.paragraph_format.keep_with_next = kind != "member"
         if column > 0:

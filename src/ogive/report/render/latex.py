@@ -125,10 +125,11 @@ def _table_lines(table: Table, is_long: bool) -> list[str]:
 
 
 def _row(row: Row, width: int) -> str:
-    """An indented row of cells, or a heading that spans all `width` columns."""
+    """A row of cells, indented under a heading, or a heading that spans all `width` columns."""
     name = escaped(row.name)
     if row.cells:
-        return " & ".join([rf"\quad {name}", *map(escaped, row.cells)]) + r" \\"
+        name = rf"\quad {name}" if row.kind == "member" else name
+        return " & ".join([name, *map(escaped, row.cells)]) + r" \\"
     if row.kind == "section":
         name = rf"\textit{{{name}}}"
     return rf"\multicolumn{{{width}}}{{l}}{{\textbf{{{name}}}}} \\"
