@@ -177,8 +177,9 @@ def fit(
     per : Mapping[str, float], optional
         A numeric column's step in the table of effects.
     table : PathLike, optional
-        Write the table of effects, or a scorecard. The table is written as .docx, .tex, .md, .html,
-        .xlsx or .csv, and a scorecard as .xlsx, .csv, .tsv or .parquet.
+        Write the table of effects, a scorecard, or the gains. The table is written as .docx, .tex,
+        .md, .html, .xlsx or .csv, and a scorecard as .xlsx, .csv, .tsv or .parquet. Any other fit
+        for prediction writes its gains table, in any of these.
     figure : PathLike, optional
         Draw the effects, curves and contrasts: .pdf, .svg or .png.
     label : Mapping[str, str], optional
@@ -208,7 +209,7 @@ def fit(
     bins : Any, optional
         Refit a scorecard that you wrote out and edited. It is a file or a data frame.
     monotone : Mapping[str, Literal["up", "down"]], optional
-        Which way the risk may go as a numeric column rises.
+        Which way the risk may go as a number or grade rises.
     special : Sequence[float] | Mapping[str, Sequence[float]], optional
         Values that are codes, not quantities. Without a column, or under the key "*", they are
         codes in every numeric column.

@@ -45,6 +45,7 @@ from ogive.model.terms.formula.target import Target
 from ogive.model.terms.inputs import Audit, unseen_notes
 from ogive.numerics.kernels.threads import threads
 from ogive.numerics.matrices.design import spread_over
+from ogive.report.gains import require_gains_format, require_one_risk, write_gains
 from ogive.solve.objectives.partitioned import subsample_size
 from ogive.tables.formats.options import ReadingOptions
 from ogive.tables.formats.table_chunk import TableChunk, concat_chunks, rows_at
@@ -81,6 +82,17 @@ class Evaluation(ResultsView[Performance]):
             raise InputError("The rows were streamed. Ask for the report in ogive.evaluate itself.")
         write_page(self._results, path)
 
+    def write_table(self, path: PathLike) -> None:
+        """Write the gains table: each decile's cut-off, rows, events, event rate and lift.
+
+        Parameters
+        ----------
+        path : path
+            A name that ends in .xlsx, .csv, .tsv, .parquet, .docx, .tex, .md or .html.
+        """
+        require_writable([path], self._results.files)
+        write_gains(self.model, self.metrics, "evaluated rows", path)
+
 
 @suggests_keywords
 def evaluate(
@@ -92,6 +104,7 @@ def evaluate(
     classical: bool = False,
     confidence: float = DEFAULT_CONFIDENCE,
     report: PathLike | None = None,
+    table: PathLike | None = None,
     **reading: Unpack[ReadingOptions],
 ) -> Evaluation:
     """Measure how well a model predicts a file or a data frame that holds its target.
@@ -112,6 +125,8 @@ def evaluate(
         The confidence level of every interval.
     report : path, optional
         Where to write the HTML report.
+    table : path, optional
+        Where to write the gains table.
     **reading
         The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -122,8 +137,11 @@ def evaluate(
     """
     data = row_columns(data) if is_row(data) else data
     input_paths = [model, *input_files(data)]
-    require_writable([report], input_paths)
+    require_writable([report, table], input_paths)
     model = as_model(model)
+    if table is not None:
+        require_gains_format(table)
+        require_one_risk(model)
     if not isinstance(target, str | None):
         raise InputError(f"{option('target')} must be the name of a column of the data.")
     target = target or model.target
@@ -151,6 +169,8 @@ def evaluate(
     )
     if report is not None:
         evaluation.report(report)
+    if table is not None:
+        evaluation.write_table(table)
     return evaluation
 
 

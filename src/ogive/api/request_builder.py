@@ -69,7 +69,7 @@ class RequestBuilder:
         self.options = options
         self._values = {name: value for name, value in vars(options).items() if value is not None}
         self._settings = options.settings_in_use()
-        _require_formats(options)
+        _require_formats(options, is_of_effects=Setting("table") in self._settings)
 
         holdout_after = options.holdout_after or {}  # at most one column, with its value
         period = next(iter(holdout_after), None)
@@ -248,12 +248,16 @@ class RequestBuilder:
             )
 
 
-def _require_formats(options: Options) -> None:
+def _require_formats(options: Options, is_of_effects: bool) -> None:
     """Refuse a table or a figure whose name asks for no known format, before any work is done."""
     if options.table is not None and options.scorecard:
         from ogive.export.writers import writer_for
 
         writer_for(options.table, names_format=True)
+    elif options.table is not None and not is_of_effects:
+        from ogive.report.gains import require_gains_format
+
+        require_gains_format(options.table)
     elif options.table is not None:
         from ogive.report.render.documents import renderer_for
 

@@ -19,7 +19,7 @@ from ogive.methods.preparation.source import rare_weight
 from ogive.methods.preparation.special_codes import declared_codes, with_special_codes
 from ogive.methods.search.candidates import Candidates
 from ogive.methods.search.find import Found, find_terms
-from ogive.methods.sign_constraints import require_numbers
+from ogive.methods.sign_constraints import require_directions
 from ogive.model.families.nominal import as_nominal
 from ogive.model.preparation_notes import DiscountedRows
 from ogive.tables.columns import Numbers
@@ -49,7 +49,7 @@ def run_search(
     for name, codes in special.items():
         if isinstance(cells := columns.get(name), Numbers):
             columns[name] = replace(cells, special=tuple((code,) for code in codes))
-    require_numbers(problem)
+    require_directions(problem)
     if pools_rare_levels:  # copies of a row do not make its level any less rare
         rare = rare_weight(source.with_rows(replace(rows, weights=units.discounted(rows.weights))))
     return find_terms(

@@ -4,12 +4,12 @@ Each is composed here once, as a `Table` of text, for every renderer. A paramete
 phrase that names the rows that a table comes from, such as "the held-out rows".
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Final, TypeVar
 
 from ogive._util.confidence import level_text
-from ogive.inference.metrics import Decile, Metrics
+from ogive.inference.metrics import Metrics
 from ogive.inference.reported_effects import EffectScale
 from ogive.inference.results import Coefficient, Results, TermTest
 from ogive.model.drift import Stability, drift_level
@@ -17,6 +17,7 @@ from ogive.model.model import Model
 from ogive.model.scorecard_scale import bins_of
 from ogive.report.blocks import Row, Table, plain_rows
 from ogive.report.formatting import count, exponentiated, number, p_value
+from ogive.report.gains import gains_table
 from ogive.report.paper import f_note
 from ogive.report.wording.words import parallel_slopes
 
@@ -232,8 +233,7 @@ def ranking_tables(
 ) -> Iterator[Table]:
     """Any tables of lift by decile and of drift from training. Titles call the rows `name`."""
     if metrics.lift:
-        header = ["Decile", "Rows", "Events", "Lift", "Events so far"]
-        yield Table(header, _lift_rows(metrics.lift), f"The {name} by falling risk", source=source)
+        yield gains_table(metrics.lift, f"The {name} by falling risk", source)
     if stability is not None:
         worst = sorted(stability.columns.items(), key=lambda item: -item[1])
         rows = [
@@ -245,12 +245,3 @@ def ranking_tables(
             "PSI, the population stability index, grows as a column's values move from training's."
         )
         yield Table(["Column", "PSI", "Reading"], rows, title, note, source)
-
-
-def _lift_rows(deciles: Sequence[Decile]) -> list[Row]:
-    decimals = int(any(abs(decile.events - round(decile.events)) > 1e-6 for decile in deciles))
-    rows = []
-    for k, decile in enumerate(deciles, 1):
-        counts = [count(decile.rows), f"{decile.events:,.{decimals}f}"]
-        rows.append(Row(str(k), [*counts, f"{decile.lift:.2f}", f"{decile.captured:.0%}"]))
-    return rows

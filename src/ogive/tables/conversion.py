@@ -165,7 +165,7 @@ class ColumnConverter:
             levels = categories(array.codes, labels, sort=False)
             by_name = dict(zip(levels.levels, levels.labels, strict=True))
             is_ordered = dtype.ordered or list(by_name) != sorted_levels(by_name)
-            return StoredLevels(self.name, self.origin, levels, is_ordered)
+            return StoredLevels(self.name, self.origin, levels, is_ordered, not dtype.ordered)
         if isinstance(dtype, pd.ArrowDtype):
             return self._from_arrow(array.__arrow_array__())
         series = column if isinstance(column, pd.Series) else pd.Series(column)

@@ -151,6 +151,11 @@ class Cells(Protocol):
         """Whether the source gave the levels an order."""
         return False
 
+    @property
+    def is_nominal(self) -> bool:
+        """Whether the source says that the levels are no scale, whatever order it lists them in."""
+        return False
+
     def owned(self) -> "Cells":
         """The same cells, in memory that no caller can change."""
         return self
@@ -201,6 +206,8 @@ class Table:
     plain: Callable[[], ShortFrame] | None = None
     #: For a frame of few rows: given some columns' positions and names, fetches the numeric ones.
     load_block: Callable[[list[int], list[str]], NumberBlock] | None = None
+    #: For a file read as a polars frame, the whole table's columns with their stored types.
+    frame: "pl.DataFrame | None" = None
     #: The pandas index of the whole table, if it came with one.
     index: Any = None
     #: The source's descriptions of its columns, such as Stata's variable labels.
@@ -400,6 +407,7 @@ class Table:
         detached._load = _not_kept
         detached.load_block = None
         detached.plain = None
+        detached.frame = None
         return detached
 
     def where(self, row: int) -> str:

@@ -381,9 +381,10 @@ class Options:
         Option(
             PAPER,
             FILE,
-            "Write the table of effects, or a scorecard.",
+            "Write the table of effects, a scorecard, or the gains.",
             "The table is written as .docx, .tex, .md, .html, .xlsx or .csv, and a scorecard as "
-            ".xlsx, .csv, .tsv or .parquet.",
+            ".xlsx, .csv, .tsv or .parquet. Any other fit for prediction writes its gains table, "
+            "in any of these.",
             rules=_EFFECT,
         ),
     ] = None
@@ -541,7 +542,7 @@ class Options:
         Option(
             SCORECARD,
             declaration.by_column("COLUMN=up|down"),
-            "Which way the risk may go as a numeric column rises.",
+            "Which way the risk may go as a number or grade rises.",
             rules=Rules(excludes={Setting("hidden"): "a network has no one slope for a column"}),
         ),
     ] = None
@@ -688,7 +689,8 @@ class Options:
         for name, value in vars(self).items():
             if value is not OPTIONS[name].default:
                 settings.update(OPTIONS[name].settings(value))
-        if self.scorecard:  # whose table is the card, and needs no standard errors
+        # The table of a fit for prediction is its card or its gains, and needs no standard errors.
+        if any(STANDARD_ERRORS in rules.lacks for rules in settings.values()):
             settings.pop(Setting("table"), None)
         return settings
 

@@ -53,9 +53,11 @@ class TableChunk:
         """The rows as a `Table`, whose columns are typed from this chunk's cells alone."""
         if self.refusals:
             return _refusing(replace(self, refusals={}).table(), self.refusals)
-        return convert_frame(
+        table = convert_frame(
             self.frame, self.origin, self.conventions, self.are_numbers, self.notes
         )
+        table.frame = self.frame
+        return table
 
     def informed_conventions(self) -> Conventions:
         """The conventions, with this chunk's columns as evidence on decimal marks and dates."""
