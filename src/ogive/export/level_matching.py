@@ -1,9 +1,10 @@
-"""How a categorical cell finds its level, as lookup tables that SQL or ONNX can apply.
+"""How a categorical cell finds its level, as lookup tables that an export can apply.
 
 `ogive predict` takes " north", "NORTH" and "North." for the level "North", and "1.0" for "1". An
-exported model must do the same without Python. So the engine (a database or an ONNX runtime) only
-folds a cell, which means normalising its spaces, case and Unicode forms as `Folding` describes, and
-looks the result up in the tables of `LevelKeys`. The rules themselves are in `tables.spelling`.
+exported model must do the same without Python. So the engine (a database, an ONNX runtime or a
+spreadsheet) only folds a cell, which means normalising its spaces, case and Unicode forms as
+`Folding` describes, and looks the result up in the tables of `LevelKeys`. The rules themselves are
+in `tables.spelling`.
 """
 
 import re

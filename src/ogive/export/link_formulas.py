@@ -1,14 +1,17 @@
-"""Formulas on top of a link that SQL and ONNX share: random effects, and ordered classes.
+"""Formulas on top of a link that the exports share: random effects, and ordered classes.
 
 They are written once with `Symbol`s, the link's symbolic expressions, which each export then
 translates. F is the inverse link, and η a linear predictor.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import pairwise
+from operator import add
 from typing import Final
 
 from ogive._util.errors import InputError
-from ogive.model.averaging import Scaling
+from ogive.model.averaging import NODES, WEIGHTS, Scaling
 from ogive.model.families.expressions import Symbol
 from ogive.model.families.links import Link
 from ogive.model.model import Model
@@ -51,6 +54,23 @@ def averaged_predictor(
     bounded = centre.clip(-_LARGEST_PREDICTOR, _LARGEST_PREDICTOR)
     averaged = link.quantile_expression(*quadrature(bounded, capped.sqrt())) + (centre - bounded)
     return variance.if_below(_LEAST_VARIANCE, predictor, averaged)
+
+
+def node_by_node(link: Link, centre: Symbol, deviation: Symbol) -> tuple[Symbol, Symbol]:
+    """A link's `Quadrature` with each node written out, for an export that has no arrays."""
+    at_nodes = [link.tails_expression(centre + node * deviation) for node in NODES.tolist()]
+    weighted = list(zip(WEIGHTS.tolist(), at_nodes, strict=True))
+    return (
+        reduce(add, (weight * tails.cdf for weight, tails in weighted)),
+        reduce(add, (weight * tails.survival for weight, tails in weighted)),
+    )
+
+
+def ordered_probabilities(link: Link, etas: Sequence[Symbol]) -> list[Symbol]:
+    """Each ordered class's probability. Each η is x'b less a threshold, so F(-η) is cumulative."""
+    tails = [link.tails_expression(-eta) for eta in etas]
+    inner = [probability_between(lower[:2], upper[:2]) for lower, upper in pairwise(tails)]
+    return [tails[0].cdf, *inner, tails[-1].survival]
 
 
 def probability_between(lower: tuple[Symbol, Symbol], upper: tuple[Symbol, Symbol]) -> Symbol:

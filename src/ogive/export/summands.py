@@ -1,4 +1,4 @@
-"""Every kind of term in the one form from which both SQL and ONNX are written.
+"""Every kind of term in the one form from which SQL, ONNX and workbooks are written.
 
 A term is a product of factors. A categorical factor selects coefficients by its level, and a
 numeric one multiplies them. A spline does both: its segment selects the coefficients of a

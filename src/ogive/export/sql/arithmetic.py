@@ -9,15 +9,13 @@ The constants here are templates, whose lower-case names are the holes for `Step
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache, reduce
-from operator import add
+from functools import cache
 from typing import Final
 
 from sqlglot import exp
 
-from ogive.export.link_formulas import averaged_predictor
+from ogive.export.link_formulas import averaged_predictor, node_by_node
 from ogive.export.sql.builder import Node, StepChain, literal
-from ogive.model.averaging import NODES, WEIGHTS
 from ogive.model.families.expressions import Operand, Operation, Symbol
 from ogive.model.families.links import Link
 
@@ -165,13 +163,7 @@ def averaged_column(steps: StepChain, link: Link, predictor: Node, variance: Nod
     def quadrature(centre: Symbol, deviation: Symbol) -> tuple[Symbol, Symbol]:
         # A NULL in place of σ = 0 spares the rows of known groups all this work.
         (column,) = symbol_columns(steps, [deviation], "deviation")
-        deviation = Symbol.of(steps.fill("NULLIF(x, 0)", x=column))
-        at_nodes = [link.tails_expression(centre + node * deviation) for node in NODES.tolist()]
-        weighted = list(zip(WEIGHTS.tolist(), at_nodes, strict=True))
-        return (
-            reduce(add, (weight * tails.cdf for weight, tails in weighted)),
-            reduce(add, (weight * tails.survival for weight, tails in weighted)),
-        )
+        return node_by_node(link, centre, Symbol.of(steps.fill("NULLIF(x, 0)", x=column)))
 
     averaged = averaged_predictor(link, Symbol.of(predictor), Symbol.of(variance), quadrature)
     return symbol_columns(steps, [averaged], "average")[0]
