@@ -27,7 +27,7 @@ def converted(paths, folder):
 
 
 def pasted(model, columns, path, rows=None):
-    """Export a model and put cells under its headings. One empty row is left, unless `rows` says."""
+    """Export a model and put cells under its headings. By default one empty row is left."""
     n_rows = max(map(len, columns.values()))
     ogive.to_xlsx(model, path, rows=rows or n_rows + 1)
     book = openpyxl.load_workbook(path)

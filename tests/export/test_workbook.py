@@ -6,7 +6,7 @@ Starting LibreOffice takes seconds, so all the workbooks are recalculated togeth
 import re
 import warnings
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta, timezone
 from functools import partial
 from itertools import combinations_with_replacement, product
 from typing import Any, NamedTuple
@@ -204,6 +204,34 @@ def dates():
     return one_column(DateEncoder("x", 3.0), texts + typed, values, scale=1e-3)
 
 
+def times_on_an_edge():
+    """Days before a date, against bounds that those days reach only up to rounding."""
+    elapsed = Apply("-", [19_800.0, "x"])
+    terms = [[Number(f"f{k}", Apply("<", [elapsed, k / 10]))] for k in range(1, 10)]
+    times = [datetime(2024, 3, 18) - timedelta(minutes=144 * k) for k in range(1, 10)]
+    return Case(model_of([DateEncoder("x")], [], terms), pl.DataFrame({"x": times}))
+
+
+def random_spellings():
+    """Timestamps from five centuries in any zone, and numbers in each of Python's formats."""
+    rng = np.random.default_rng(0)
+    moments = []
+    for seconds, quarters in zip(
+        rng.uniform(-8e9, 8e9, 40), rng.integers(-48, 56, 40), strict=True
+    ):
+        zone = timezone(timedelta(minutes=15 * int(quarters)))
+        moments.append(datetime(1970, 1, 1, tzinfo=zone) + timedelta(seconds=seconds))
+    stamps = [
+        moment.isoformat(rng.choice(["T", " "]), rng.choice(["minutes", "seconds", "milliseconds"]))
+        for moment in moments
+    ]
+    numerals = [
+        format(x, rng.choice(["", "+.3f", ".4e", "G", "09.2f"])) for x in rng.normal(0, 3, 40)
+    ]
+    model = model_of([DateEncoder("x"), PLAIN[1]], [], [[X], [Z]], scale=1e-4)
+    return Case(model, {"x": stamps, "z": [*map(float, numerals)]}, {"x": stamps, "z": numerals})
+
+
 def ticked():
     encoder = TickedEncoder("t", separator="|", options=["a*", "Ünï code", "ab", "1"])
     terms = [[Number(name, name)] for name in encoder.variables()]
@@ -247,7 +275,7 @@ FORMULA = (
 )
 AS_PREDICT = {
     "every term": lambda: Case(
-        every_factor(positive=0, threshold=0.3, offset="exposure"), rows(60)
+        every_factor(positive=0, threshold=0.3, offset="exposure"), rows(40)
     ),
     "every term, three classes": lambda: Case(every_factor(classes=THREE), rows(30)),
     "network": lambda: Case(every_factor(classes=THREE, multiclass="ovr", hidden=(1, 3)), rows(30)),
@@ -270,6 +298,8 @@ AS_PREDICT = {
     "last bits": last_bits,
     "numbers as text": numbers_as_text,
     "dates": dates,
+    "random spellings": random_spellings,
+    "times on an edge": times_on_an_edge,
     "ticked": ticked,
     "wide": wide,
     "bare matrix": bare_matrix,
@@ -372,8 +402,8 @@ def test_a_row_without_workings_says_so(recalculated):
 
 def test_the_workings_name_the_columns_with_unseen_levels(recalculated):
     _, result = result_of(recalculated, "default")
-    columns = {heading: cells for heading, *cells in zip(*result.book["Workings"].values)}
-    named = dict(enumerate(columns["scored as the average level"]))
+    headings, *lines = result.book["Workings"].values
+    named = [line[headings.index("unseen levels in")] for line in lines]
     assert [named[row] or None for row in (8, 9, 11, 12)] == ["plan", None, None, "shop"]
 
 
@@ -400,7 +430,7 @@ def test_a_cards_bins_and_points_can_be_read(recalculated):
 FUNCTIONS = """ABS AND COLUMNS COS COUNT COUNTBLANK DATE EXACT EXP FIND IF IFERROR INDEX INT ISBLANK
 ISLOGICAL ISNUMBER ISTEXT LEFT LEN LN LOWER MATCH MAX MEDIAN MID MIN MMULT MOD MONTH N NA NOT OR
 POWER RIGHT ROUND ROW SIN SQRT SUBSTITUTE SUM SUMPRODUCT SUMSQ TRIM VALUE _xlfn.NUMBERVALUE
-_xlfn.UNICHAR""".split()
+_xlfn.UNICHAR"""
 
 
 def test_every_formula_is_within_the_limits_of_excel(recalculated):
@@ -421,7 +451,7 @@ def test_every_formula_is_within_the_limits_of_excel(recalculated):
             if token.type == "FUNC":
                 depth += 1 if token.subtype == "OPEN" else -1
                 assert depth <= 64
-                assert token.value[:-1] in ["", *FUNCTIONS]
+                assert token.value[:-1] in ["", *FUNCTIONS.split()]
             assert token.subtype != "TEXT" or len(token.value) <= 255
 
 

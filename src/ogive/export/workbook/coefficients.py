@@ -16,17 +16,21 @@ from ogive.model.scorecard_scale import bins_of
 from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.base import DenseEncoder
 from ogive.model.terms.encoders.numbers import NumberEncoder
-from ogive.model.terms.factors import Bins, Category, Coded, Curve, Term
+from ogive.model.terms.factors import LEVEL, Apply, Bins, Category, Coded, Curve, Term
 from ogive.model.terms.random_effects import RandomEffects
 from ogive.tables.formatting import spell
 
-#: The column of a line's first number. Its words come before.
-FIRST_NUMBER: Final = 3
+#: The headings of a line's words, and the column of the first number after those.
+TERM_HEADINGS: Final = ("Term", "Where", "Times")
+FIRST_NUMBER: Final = len(TERM_HEADINGS)
 
 
 def coefficient_lines(terms: Terms, summand: Summand) -> Iterator[list[Cell]]:
     """Yield the lines in the order of the summand's table. Each has a number for each predictor."""
     labels = [selector_labels(terms, selector) for selector in summand.selectors]
+    if len(labels) > 1:
+        pairs = zip(summand.selectors, labels, strict=True)
+        labels = [[f"{selector.name}: {name}" for name in names] for selector, names in pairs]
     for codes, polynomial in zip(product(*map(range, summand.sizes)), summand.table, strict=True):
         where = "; ".join(names[code] for names, code in zip(labels, codes, strict=True))
         chosen = zip(summand.selectors, codes, strict=True)
@@ -49,21 +53,29 @@ def selector_labels(terms: Terms, selector: Selector) -> list[str]:
     if isinstance(selector, RandomEffects):
         return [*selector.group_names(), "(new group)"]
     if isinstance(selector, Coded):
-        return [*(_coded_label(selector, k) for k in range(len(selector.values))), "(missing)"]
+        return [
+            *(_coded_label(terms, selector, k) for k in range(len(selector.values))),
+            "(missing)",
+        ]
     if isinstance(selector, Bins):
         labels = [line.bin for line in bins_of(terms.with_terms([Term([selector])]))]
         last = "(unseen)" if selector.groups else "(missing)"
         return [*labels, last][: len(selector.points)]
-    bounds = zip([None, *selector.breaks], [*selector.breaks, None], strict=True)
-    return [_encoder(terms, selector).range_label(low, high) for low, high in bounds]
+    encoder = _encoder(terms, selector)
+    breaks = [x if encoder.is_calendar else float(f"{x:.6g}") for x in selector.breaks]
+    return [*map(encoder.range_label, [None, *breaks], [*breaks, None])]
 
 
-def _coded_label(coded: Coded, code: int) -> str:
-    """The level that a code stands for, where its contrasts show that, and otherwise the code."""
-    row = coded.values[code] or []
-    if coded.reference is not None and row:
+def _coded_label(terms: Terms, coded: Coded, code: int) -> str:
+    """The level that a code stands for, where the factor shows that, and otherwise the code."""
+    if isinstance(read := coded.expression, Apply) and read.operation == LEVEL:
+        names = level_names(terms.category[str(read.arguments[0])])
+        return names[min(code, len(names) - 1)]
+    if (row := coded.values[code]) is None:
+        return "(not in training)"
+    if coded.reference is not None:
         return coded.levels()[code]
-    if sorted(row) == [0] * (len(row) - 1) + [1] and row:
+    if sorted(row) == [0] * (len(row) - 1) + [1]:
         return coded.suffixes[row.index(1)] or "true"
     return f"number {code}"
 

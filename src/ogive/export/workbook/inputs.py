@@ -141,7 +141,7 @@ class WorkbookExporter:
 
     def unseen(self) -> str:
         """A column that names the columns in which the row has a level that training never saw."""
-        return self._names("scored as the average level", self._unseen)
+        return self._names("unseen levels in", self._unseen)
 
     def _names(self, label: str, conditions: Mapping[str, str]) -> str:
         """A column that lists the names of the columns whose conditions hold."""
@@ -155,14 +155,14 @@ class WorkbookExporter:
     def _list_headings(self) -> Block:
         """List the model's columns, each with its place on the first sheet, or 0 if it has none."""
         listing = self._spellings
-        listing.begin("Heading", "Its column's number")
+        listing.begin(["Heading"], ["Its column's number"])
         headings = f"INDEX({self._sheets.inputs},1,0)"
         first = len(listing.lines) + 1
         block = listing.add(
             [column, Computed(f"IFERROR({position(f'A{first + line}', headings)},0)", line + 1)]
             for column, line in self._lines.items()
         )
-        listing.begin("Column", "Spelling", "Stands for", "Number")
+        listing.begin(["Column", "Spelling", "Stands for"], ["Number"])
         return block
 
     def _pasted(self, column: str) -> str:
@@ -221,8 +221,13 @@ class WorkbookExporter:
         least, beyond = _SERIAL_DAYS
         serial = f"IF(AND({cell}>={least},{cell}<{beyond}),{cell}-DATE(1970,1,1),NA())"
         iso = f"{_iso_day(text)}+{_time_of_day(clock, zone)}"
-        formula = f"IFERROR(IF(ISNUMBER({cell}),{serial},{iso}),{_UNREADABLE})"
-        return workings.value(f"{column}: days", formula)
+        seconds = workings.number(
+            f"{column}: seconds", f"86400*IF(ISNUMBER({cell}),{serial},{iso})", []
+        )
+        # Without a serial number's rounding error, a time on a bin's edge falls as in `predict`.
+        whole = f"ROUND({seconds},0)"
+        days = f"IF(ABS({seconds}-{whole})<0.00001,{whole},{seconds})/86400"
+        return workings.value(f"{column}: days", f"IF(ISNUMBER({seconds}),{days},{_UNREADABLE})")
 
     @memoised
     def _ticked_list(self, column: str, separator: str, options: Sequence[str]) -> str:
@@ -274,7 +279,9 @@ class WorkbookExporter:
 
 def level_names(encoder: CodedEncoder) -> list[str]:
     """What each of an encoder's codes stands for."""
-    return [*encoder.levels, "(unseen: the average level)", "(missing)"]
+    unseen = "(unseen or missing)" if encoder.missing_code == encoder.average else "(unseen)"
+    last = "(missing)" if encoder.missing_code == encoder.unscorable else "(not used)"
+    return [*encoder.levels, unseen, last]
 
 
 def _without_stop(text: str) -> str:

@@ -2,8 +2,8 @@
 
 Each term arrives as a `Summand`: a table of polynomials, in which a row's levels and spline
 segments (its *selectors*) pick the entry. The table is listed on the sheet Model, and an INDEX
-fetches the entry's coefficients. Each term has a column of the workings for what it adds to a linear
-predictor, which is the sum of those columns.
+fetches the entry's coefficients. Each term has a column of the workings for what it adds to a
+linear predictor, which is the sum of those columns.
 """
 
 import math
@@ -17,7 +17,12 @@ from ogive._util.errors import InputError
 from ogive.export.link_formulas import averaged_predictor, node_by_node
 from ogive.export.summands import Selector, Summand, Variable, loadings, memoised, summands
 from ogive.export.workbook.arithmetic import symbol_cells
-from ogive.export.workbook.coefficients import FIRST_NUMBER, coefficient_lines, selector_labels
+from ogive.export.workbook.coefficients import (
+    FIRST_NUMBER,
+    TERM_HEADINGS,
+    coefficient_lines,
+    selector_labels,
+)
 from ogive.export.workbook.inputs import WorkbookExporter
 from ogive.export.workbook.sheets import MISSING, TITLE, Block, Sheets, constant, too_many_columns
 from ogive.export.writers import EXCEL_COLUMNS
@@ -73,12 +78,12 @@ class WorkbookLinearPredictors:
         listing = self._listing
         if len(self._terms.terms) * len(self._names) > EXCEL_COLUMNS:
             raise too_many_columns()
-        listing.begin("Term", "Where", "Times", *self._names)
+        listing.begin(TERM_HEADINGS, self._names)
         intercepts = listing.add([["Intercept", None, None, *self._model.layers[0][:, 0].tolist()]])
         terms = self._list([*summands(self._model, TITLE, MOST_NUMBERS)])
         of_loadings = []
         for grouping, parts in loadings(self._terms):
-            listing.begin("Unknown effects", "Where", "Times", "Loading")
+            listing.begin(TERM_HEADINGS, ["loading on an unknown effect"])
             of_loadings.append((grouping, self._list(parts)))
 
         spans = [self._added(name, terms, k) for k, name in enumerate(self._names)]
@@ -124,7 +129,7 @@ class WorkbookLinearPredictors:
         return symbol_cells(workings, [averaged], [f"{self._names[0]}, averaged"])[0]
 
     def _polynomial(self, summand: Summand, lines: Block, k: int) -> tuple[str, list[str]]:
-        """The formula for what a summand adds to linear predictor k, and the cells that it needs."""
+        """A formula for what a summand adds to linear predictor k, and the cells that it needs."""
         variables = [self._variable(variable) for variable in summand.variables]
         n_monomials = len(summand.monomials)
         if not summand.selectors:
@@ -167,9 +172,13 @@ class WorkbookLinearPredictors:
             return self._value(selector.expression)
         if isinstance(selector, Bins):
             return self._bin(selector)
-        x = self._value(selector.expression)
-        segment = self._range(selector, x, selector.breaks)
-        return self._workings.number(f"{selector.name}: segment", segment, [x])
+        return self._segment(_without_pieces(selector))
+
+    @memoised
+    def _segment(self, curve: Curve) -> str:
+        x = self._value(curve.expression)
+        segment = self._range(curve, x, curve.breaks)
+        return self._workings.number(f"{curve.name}: segment", segment, [x])
 
     def _group(self, grouping: RandomEffects) -> str:
         """The index of the row's group. A new group comes after all the known ones."""
@@ -222,14 +231,19 @@ class WorkbookLinearPredictors:
             return self._workings.value(variable.name, f"IF({is_marked},1,0)")
         if isinstance(variable, NumberEncoder):
             return self._exporter.numbers(variable.column)
-        x = self._value(variable.expression)
-        if not isinstance(variable, Curve):
-            return x
-        segment = self._code(variable)
-        words = [(label, "is measured from") for label in selector_labels(self._terms, variable)]
-        origins = self._constants(variable.name, words, variable.origins)
+        if isinstance(variable, Curve):
+            return self._distance_from_origin(_without_pieces(variable))
+        return self._value(variable.expression)
+
+    @memoised
+    def _distance_from_origin(self, curve: Curve) -> str:
+        """x less the origin of its segment."""
+        x = self._value(curve.expression)
+        segment = self._segment(curve)
+        words = [(label, "is measured from") for label in selector_labels(self._terms, curve)]
+        origins = self._constants(curve.name, words, curve.origins)
         formula = f"{x}-INDEX({origins},{segment}+1)"
-        return self._workings.number(f"{variable.name}: distance", formula, [x])
+        return self._workings.number(f"{curve.name}: distance", formula, [x])
 
     @memoised
     def _value(self, expression: Expression) -> str:
@@ -278,8 +292,14 @@ class WorkbookLinearPredictors:
     def _constants(self, name: str, words: list[tuple[str, str]], numbers: Sequence[float]) -> str:
         """List numbers below the coefficients, each with its words, and return a reference."""
         if not self._has_constants:
-            self._listing.begin("Column or term", "Value", "", "Number")
+            self._listing.begin(["Column or term", "Value", ""], ["Number"])
             self._has_constants = True
         pairs = zip(words, numbers, strict=True)
         lines = self._listing.add([name, *phrases, number] for phrases, number in pairs)
         return lines.cell(FIRST_NUMBER) if lines.length == 1 else lines.column(FIRST_NUMBER)
+
+
+def _without_pieces(curve: Curve) -> Curve:
+    """A curve's segments alone, so that curves which differ only in shape share their workings."""
+    flat = [[[0.0]] * len(curve.origins)]
+    return Curve(curve.name, curve.expression, curve.breaks, curve.origins, flat)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ogive._util.arrays import Floats
 from ogive.export.link_formulas import export_form, ordered_probabilities
 from ogive.export.workbook.arithmetic import symbol_cells
-from ogive.export.workbook.coefficients import FIRST_NUMBER
+from ogive.export.workbook.coefficients import FIRST_NUMBER, TERM_HEADINGS
 from ogive.export.workbook.inputs import WorkbookExporter
 from ogive.export.workbook.linear_predictors import WorkbookLinearPredictors
 from ogive.export.workbook.sheets import Sheets, Workings
@@ -33,7 +33,7 @@ def results(sheets: Sheets, exporter: WorkbookExporter, model: Model) -> Results
     for depth, layer in enumerate(model.layers[1:], 1):
         etas = _next_layer(sheets, etas, layer, names[depth - 1], names[depth])
 
-    sheets.model.begin("Prediction", "", "", "")
+    sheets.model.begin(["Prediction", "", ""], [""])
     classes = sheets.model.add(["Class", name] for name in model.class_names).column(1)
     if model.card is not None:
         origin = _setting(sheets, "Log-odds", "at a score of 0", model.card.origin)
@@ -85,7 +85,7 @@ def _next_layer(
     sigmoids = [LOGIT.tails_expression(Symbol.of(eta)).cdf for eta in etas]
     labels = [f"sigmoid of {name}" for name in unit_names]
     units = workings.adjacent(labels, symbol_cells(workings, sigmoids, labels))
-    sheets.model.begin("Term", "Where", "Times", *names)
+    sheets.model.begin(TERM_HEADINGS, names)
     biases = sheets.model.add([["Intercept", None, None, *layer[:, 0].tolist()]])
     by_unit = zip(unit_names, labels, layer[:, 1:].T.tolist(), strict=True)
     weights = sheets.model.add([name, None, label, *numbers] for name, label, numbers in by_unit)

@@ -36,6 +36,10 @@ class Computed(NamedTuple):
     result: float
 
 
+class NumberHeading(str):
+    """The heading of a column of numbers, which is aligned as they are."""
+
+
 Cell = str | float | Computed | None
 Style = Literal["title", "heading", "remark", "plain"]
 
@@ -81,10 +85,10 @@ class Listing:
             self.lines.append((style, cells))
         return Block(self.name, first, len(self.lines) + 1 - first)
 
-    def begin(self, *headings: str) -> None:
-        """Begin a table with these headings, after an empty line."""
+    def begin(self, of_words: Sequence[str], of_numbers: Sequence[str]) -> None:
+        """Begin a table after an empty line, with the headings of its words and its numbers."""
         self.add([[]])
-        self.add([headings], "heading")
+        self.add([[*of_words, *map(NumberHeading, of_numbers)]], "heading")
 
 
 class Workings:
@@ -112,13 +116,11 @@ class Workings:
         The test cannot be left to the arithmetic, since LibreOffice can be set to take text for 0.
         """
         needed = [*dict.fromkeys(needs)] or [self.row]
-        are_numbers = f"COUNT({','.join(needed)})={len(needed)}"
-        return self._add(label, f"IF({are_numbers},IFERROR({formula},{MISSING}),{MISSING})")
+        return self._guarded(label, formula, f"COUNT({','.join(needed)})={len(needed)}")
 
     def over(self, label: str, formula: str, span: str) -> str:
         """The same, for a formula that needs all of a `span` of cells."""
-        are_numbers = f"COUNT({span})=COLUMNS({span})"
-        return self._add(label, f"IF({are_numbers},IFERROR({formula},{MISSING}),{MISSING})")
+        return self._guarded(label, formula, f"COUNT({span})=COLUMNS({span})")
 
     def adjacent(self, labels: Iterable[str], cells: Sequence[str]) -> str:
         """A reference to some cells as one span. They are copied unless they are the last added."""
@@ -139,6 +141,9 @@ class Workings:
             groups = [parts[k : k + size] for k in range(0, len(parts), size)]
             parts = [self.number(label, operator.join(group), needs) for group in groups]
         return operator.join(parts)
+
+    def _guarded(self, label: str, formula: str, condition: str) -> str:
+        return self._add(label, f"IF({condition},IFERROR({formula},{MISSING}),{MISSING})")
 
     def _add(self, label: str, formula: str) -> str:
         if len(self.columns) == EXCEL_COLUMNS:

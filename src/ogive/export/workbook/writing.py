@@ -1,9 +1,9 @@
 """`to_xlsx`: the first sheet, on which rows are pasted and scored, and the workbook as a file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Final
 
-from xlsxwriter.utility import xl_col_to_name
+from xlsxwriter.utility import xl_range
 
 from ogive._util.checks import require_count
 from ogive._util.errors import InputError, option
@@ -17,30 +17,38 @@ from ogive.export.workbook.sheets import (
     ROW,
     Computed,
     Listing,
+    NumberHeading,
     Sheets,
     Workings,
 )
 from ogive.export.writers import EXCEL_ROWS, new_workbook, write_cell
 from ogive.model.model import Model, as_model
 
-#: The most formulas in a workbook. Beyond this it takes minutes to write and to open.
+#: The most formulas in a workbook, which then takes minutes to write and to open.
 MOST_FORMULAS: Final = 5_000_000
 
 _HEADING: Final = {"bold": True, "bottom": 1, "bg_color": "#E7E9EC", "valign": "top"}
+_RIGHT: Final[dict[str, Any]] = {"align": "right"}
+_INDENTED: Final[dict[str, Any]] = {"align": "left", "indent": 1}
 _STYLES: Final[dict[str, dict[str, Any]]] = {
     "title": {"bold": True, "font_size": 14},
     "remark": {"font_color": "#555555"},
     "heading": _HEADING,
+    "number heading": _HEADING | _RIGHT,
     "plain": {},
     "step": _HEADING | {"text_wrap": True},
-    "output": _HEADING | {"bg_color": "#D6E4F5"},
-    "numbers": {},
-    "dates": {"num_format": "yyyy-mm-dd"},
-    # As text, a level such as 007, 1-2 or =A stays as it is typed.
-    "text": {"num_format": "@"},
-    "probability": {"num_format": "0.0000"},
-    "score": {"num_format": "0"},
 }
+#: The first sheet's columns, by what they hold. A heading is aligned as its column is.
+_COLUMN_STYLES: Final[dict[str, dict[str, Any]]] = {
+    "numbers": _RIGHT,
+    "dates": _RIGHT | {"num_format": "yyyy-mm-dd"},
+    # As text, a level such as 007, 1-2 or =A stays as it is typed.
+    "text": _INDENTED | {"num_format": "@"},
+    "prediction": _INDENTED,
+    "probability": _RIGHT | {"num_format": "0.0000"},
+    "score": _RIGHT | {"num_format": "0"},
+}
+_OUTPUT_HEADING: Final = _HEADING | {"bg_color": "#D6E4F5"}
 _UNSEEN_STYLE: Final = {"bg_color": "#FFEBB0"}
 _PROBLEM_STYLE: Final = {"font_color": "#B00020"}
 _LEAST_WIDTH: Final = 12
@@ -76,7 +84,7 @@ def to_xlsx(model: Any, path: PathLike, *, rows: int = 1000) -> None:
     with replacing(path) as file, new_workbook(file) as book:
         styles = {name: book.add_format(style) for name, style in _STYLES.items()}
         holds = {column: exporter.holds.get(column, "numbers") for column in sheets.columns}
-        _write_first_sheet(book, styles, holds, outputs, rows)
+        _write_first_sheet(book, holds, outputs, rows)
         _write_listing(book, styles, sheets.model)
         _write_workings(book, styles, sheets.workings, rows)
         _write_listing(book, styles, sheets.spellings)
@@ -137,7 +145,9 @@ class _Outputs:
             while name in sheets.columns:
                 name += "_"
             self.names.append(name)
-        self.styles = ["plain", *["probability"] * len(model.classes), "score"][: len(self.names)]
+        self.styles = ["prediction", *["probability"] * len(model.classes)]
+        if model.card is not None:
+            self.styles.append("score")
 
 
 def _whole_column(cell: str) -> str:
@@ -150,29 +160,27 @@ def _in_row(column: str) -> str:
     return f"INDEX({column},ROW())"
 
 
-def _write_first_sheet(
-    book: Any, styles: dict[str, Any], holds: dict[str, str], outputs: _Outputs, rows: int
-) -> None:
+def _write_first_sheet(book: Any, holds: Mapping[str, str], outputs: _Outputs, rows: int) -> None:
     sheet = book.add_worksheet(FIRST_SHEET)
     sheet.freeze_panes(1, 0)
     first = len(holds)
     columns = [*holds.items(), *zip(outputs.names, outputs.styles, strict=True)]
     for k, (name, style) in enumerate(columns):
         width = _width([name]) if k != first else 2 * _LEAST_WIDTH
-        sheet.set_column(k, k, width, styles[style])
-        write_cell(sheet, 0, k, name, styles["heading" if k < first else "output"])
+        sheet.set_column(k, k, width, book.add_format(_COLUMN_STYLES[style]))
+        heading = _COLUMN_STYLES[style] | (_HEADING if k < first else _OUTPUT_HEADING)
+        write_cell(sheet, 0, k, name, book.add_format(heading))
     _fill_down(sheet, first, outputs.formulas, rows)
+    predictions = xl_range(1, first, rows, first)
     # Excel lets a conditional format see another sheet only through a name.
     marks = [
         ("problem", outputs.problem, _PROBLEM_STYLE),
         ("unseen", outputs.unseen, _UNSEEN_STYLE),
     ]
-    for name, column, style in marks:
+    for name, column, mark in marks:
         book.define_name(name, f"={column}")
         rule = {"type": "formula", "criteria": f"=LEN({_in_row(name)})>0"}
-        letters = xl_col_to_name(first)
-        cells = f"{letters}2:{letters}{rows + 1}"
-        sheet.conditional_format(cells, rule | {"format": book.add_format(style)})
+        sheet.conditional_format(predictions, rule | {"format": book.add_format(mark)})
 
 
 def _write_workings(book: Any, styles: dict[str, Any], workings: Workings, rows: int) -> None:
@@ -208,6 +216,8 @@ def _write_listing(book: Any, styles: dict[str, Any], listing: Listing) -> None:
         for column, cell in enumerate(cells):
             if isinstance(cell, Computed):
                 sheet.write_formula(row, column, f"={cell.formula}", None, cell.result)
+            elif isinstance(cell, NumberHeading):
+                write_cell(sheet, row, column, cell, styles["number heading"])
             elif cell is not None:
                 write_cell(sheet, row, column, cell, styles[style])
 
