@@ -3,7 +3,7 @@
 `fit` takes a file or a data frame and returns an `Analysis`, with coefficients, standard errors and
 checks. `evaluate`, `compare` and `pool` work on its results. `LogisticRegression` and the other
 estimators follow scikit-learn's conventions. Either way the fitted `Model` can be saved, read back
-by `load`, and exported by `to_sql` and `to_onnx`.
+by `load`, and exported by `to_sql`, `to_onnx` and `to_xlsx`.
 """
 
 from importlib import import_module
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ogive.api.evaluation import evaluate
     from ogive.export.onnx import to_onnx
     from ogive.export.sql.query import to_sql
+    from ogive.export.workbook import to_xlsx
     from ogive.model.model import Model, load
 
 __all__ = [
@@ -50,6 +51,7 @@ __all__ = [
     "regularisation_path",
     "to_onnx",
     "to_sql",
+    "to_xlsx",
 ]
 
 # The module of each public name. It is imported on first use, so that a program loads only the
@@ -71,6 +73,7 @@ _MODULES: Final = {
     "regularisation_path": "api.estimators.cross_validation",
     "to_onnx": "export.onnx",
     "to_sql": "export.sql.query",
+    "to_xlsx": "export.workbook",
 }
 
 

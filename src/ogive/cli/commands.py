@@ -145,7 +145,7 @@ def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
         print_note(f"Wrote the report to {options['report']}.")
 
 
-_FORMATS: Final = click.Choice(["sql", "onnx"], case_sensitive=False)
+_FORMATS: Final = click.Choice(["sql", "onnx", "xlsx"], case_sensitive=False)
 _DIALECTS: Final = (
     "duckdb, sqlite, postgres, mysql, spark, trino, databricks, bigquery, redshift or snowflake"
 )
@@ -154,32 +154,43 @@ _DIALECTS: Final = (
 @click.command()
 @click.argument("model")
 @click.option(
-    "--to", "file_format", type=_FORMATS, required=True, help="One SELECT, or an ONNX graph."
+    "--to", "file_format", type=_FORMATS, required=True, help="A SELECT, a graph or a workbook."
 )
 @click.option("--dialect", metavar="NAME", help=f"{_DIALECTS}.  [default: duckdb]")
 @click.option("--table", metavar="NAME", help="The table to score.  [default: data]")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Also select a key column.")
 @click.option("--reasons", type=int, metavar="N", help="Add the N columns that contribute most.")
 @click.option("--adverse", is_flag=True, default=None, help="Only reasons that raise the risk.")
+@click.option("--rows", type=int, metavar="N", help="A workbook's rows.  [default: 1000]")
 @click.option("--out", metavar="FILE", help="Write to a file instead of standard output.")
 @reports_errors
-def export(model: str, file_format: str, out: str | None, **sql_flags: Any) -> None:
-    """Write a model as SQL or ONNX that goes from raw columns to probabilities.
+def export(model: str, file_format: str, out: str | None, **given: Any) -> None:
+    """Write a model as SQL, ONNX or a workbook that goes from raw columns to probabilities.
 
     \b
     Example:
       ogive export model.json --to sql --dialect postgres --table penguins
       ogive export model.json --to onnx --out model.onnx
+      ogive export model.json --to xlsx --out model.xlsx
     """
     import ogive
 
-    if sql_flags["adverse"] and sql_flags["reasons"] is None:
+    if given["adverse"] and given["reasons"] is None:
         raise click.UsageError("--adverse needs --reasons.")
     out = None if out == "-" else out
     require_writable([out], [model])
     if out is not None:
         require_suffix(out, f".{file_format}")
-    options = {name: value for name, value in sql_flags.items() if value not in (None, ())}
+    options = {name: value for name, value in given.items() if value not in (None, ())}
+    for name in options:
+        if file_format != ("xlsx" if name == "rows" else "sql"):
+            raise InputError(f"--{name} does not apply to {file_format.upper()}.")
+    if file_format == "xlsx":
+        if out is None:
+            raise InputError("A workbook is not text. Name a file for it with --out.")
+        ogive.to_xlsx(model, out, **options)
+        print_note(f"Wrote {out}. Paste rows under the headings on its first sheet.")
+        return
     if file_format == "sql":
         text = ogive.to_sql(model, **options) + "\n"
         if out is None:
@@ -187,8 +198,6 @@ def export(model: str, file_format: str, out: str | None, **sql_flags: Any) -> N
             return
         content = text.encode()
     else:
-        if options:
-            raise InputError(f"--{next(iter(options))} does not apply to ONNX.")
         if out is None and is_terminal():
             raise InputError("ONNX is not text. Name a file for it with --out.")
         content = ogive.to_onnx(model).SerializeToString()

@@ -6,7 +6,6 @@ The generated SQL calls a linear predictor `score`, and a contribution `push`.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import Any, Final
 
 import sqlglot
@@ -15,7 +14,7 @@ from sqlglot import exp
 from ogive._util.arrays import Floats
 from ogive._util.checks import require_count
 from ogive._util.errors import DataWarning, InputError, warn
-from ogive.export.link_formulas import export_form, probability_between
+from ogive.export.link_formulas import export_form, ordered_probabilities
 from ogive.export.output_columns import output_columns, reason_columns, reason_sign
 from ogive.export.sql.arithmetic import EXP_OF_DIFFERENCE, FINITE, SIGMOID, symbol_columns
 from ogive.export.sql.builder import (
@@ -222,9 +221,8 @@ def _by_threshold(steps: StepChain, model: Model, positive: Node, negative: Node
 
 def _ordinal(steps: StepChain, model: Model, etas: list[Node]) -> list[Node]:
     """Ordered classes: each η is x'b less a threshold, so F(-η) is a cumulative probability."""
-    tails = [model.family.link.tails_expression(-Symbol.of(eta)) for eta in etas]
-    inner = [probability_between(lower[:2], upper[:2]) for lower, upper in pairwise(tails)]
-    probabilities = symbol_columns(steps, [tails[0].cdf, *inner, tails[-1].survival], "p")
+    symbols = ordered_probabilities(model.family.link, [Symbol.of(eta) for eta in etas])
+    probabilities = symbol_columns(steps, symbols, "p")
     largest = _largest(steps, probabilities)
     return [_label_where_equal(largest, probabilities, model.class_names), *probabilities]
 
