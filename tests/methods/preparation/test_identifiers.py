@@ -57,6 +57,56 @@ def test_a_measure_stays_whatever_its_name(kind, rows):
         assert verdicts(name, values) == [False, False], name
 
 
+def prefixed(rng, n, prefixes, digits):
+    return rng.choice(prefixes, n) * 10**digits + rng.integers(
+        2 * 10 ** (digits - 1), 10**digits, n
+    )
+
+
+LONG_NUMBERS = {
+    "three areas": lambda rng, n: prefixed(rng, n, [408, 415, 510], 7),
+    "with a country": lambda rng, n: prefixed(rng, n, [1212, 1646, 1917], 7),
+    "a whole country": lambda rng, n: prefixed(rng, n, rng.integers(201, 990, 300), 7),
+    "mobiles": lambda rng, n: prefixed(rng, n, [447], 9),
+    "cards": lambda rng, n: prefixed(rng, n, [411111, 453201, 552233], 10),
+    "some are 0": lambda rng, n: prefixed(rng, n, [408, 510], 7) * (np.arange(n) % 40 > 0),
+}
+LONG_MEASURES = {
+    "seconds": lambda rng, n: rng.integers(1.6e9, 1.7e9, n),
+    "two campaigns": lambda rng, n: rng.choice([16, 17], n) * 10**11 + rng.integers(0, 1e9, n),
+    "microseconds": lambda rng, n: rng.integers(1.6e15, 1.7e15, n),
+    "as digits": lambda rng, n: prefixed(rng, n, [20240105, 20240612], 6),
+    "revenue": lambda rng, n: rng.lognormal(22, 1.2, n).round(),
+    "one decade": lambda rng, n: (10 ** rng.uniform(9, 10, n)).round(),
+    "budget": lambda rng, n: rng.integers(2e9, 6e9, n),
+    "rounded": lambda rng, n: rng.integers(2e8, 6e8, n) * 1000,
+    "hertz": lambda rng, n: rng.normal(4.3e11, 1e9, n).round(),
+    "northing": lambda rng, n: prefixed(rng, n, [54, 57], 5),
+}
+
+
+@pytest.mark.parametrize("rows", [300, 5000])
+@pytest.mark.parametrize("kind", LONG_NUMBERS)
+def test_telephone_and_card_numbers_whatever_their_name(kind, rows):
+    assert verdicts("x", LONG_NUMBERS[kind](np.random.default_rng(0), rows)) == [True, True]
+
+
+@pytest.mark.parametrize("rows", [100, 5000])
+@pytest.mark.parametrize("kind", LONG_MEASURES)
+def test_long_measures_stay(kind, rows):
+    values = LONG_MEASURES[kind](np.random.default_rng(0), rows)
+    for name in ("x", "account_balance", "card_limit", "phone_seconds", "last_contact"):
+        assert verdicts(name, values) == [False, False], name
+
+
+@pytest.mark.parametrize("name", ["phone", "Tel. No", "HomePhone2", "acct_no", "card number"])
+def test_a_name_tells_shorter_and_repeated_numbers(name):
+    rng = np.random.default_rng(0)
+    assert verdicts(name, np.repeat(prefixed(rng, 200, [35, 38], 5), 4)) == [True, True]
+    assert verdicts(name, rng.integers(0, 2, 200)) == [False, False]
+    assert verdicts(name, rng.lognormal(16, 1, 200).round()) == [False, False]
+
+
 def test_a_name_counts_only_where_the_values_leave_it_open():
     assert verdicts("row_index", range(20)) == verdicts("id", range(20)) == [True, True]
     assert verdicts("year", range(2000, 2020)) == [False, False]

@@ -12,6 +12,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from ogive._util.arrays import Floats
+from ogive.methods.preparation.long_numbers import are_long_numbers
 from ogive.model.terms.encoders import encoder_for
 from ogive.tables.summaries import LevelSummary, NumberSummary, Summary
 
@@ -27,7 +28,7 @@ _KOLMOGOROV_CRITICAL: Final = 1.95  # of the statistic times sqrt(n), at a level
 
 
 def is_identifier(name: str, column: Summary) -> bool:
-    """Whether a column holds row numbers, serials, customer numbers or unique texts."""
+    """Whether a column holds row numbers, serials, telephone numbers or unique texts."""
     if isinstance(column, LevelSummary):
         return _are_unique_texts(column, any(_hints_in(name)))
     if column.integers is None or column.is_date or not 0 < column.extremes.span < math.inf:
@@ -38,6 +39,8 @@ def is_identifier(name: str, column: Summary) -> bool:
     n_sampled = int(column.integers.counts.sum())
     n_repeats = n_sampled - len(values)
     has_enough_rows = column.n_observed >= _ENOUGH_ROWS
+    if are_long_numbers(_words_in(name), column.integers):
+        return True
     if n_repeats > n_sampled / 10:
         return False
     # A measurement with such closely spaced values would repeat ten times as often.
@@ -66,8 +69,13 @@ class _Hints(NamedTuple):
     is_index: bool
 
 
+def _words_in(name: str) -> str:
+    """A name in lower case, with underscores between its words."""
+    return "_".join(re.findall(r"[A-Z]?[a-z]+|[^\W_a-z]+", name)).lower()
+
+
 def _hints_in(name: str) -> _Hints:
-    words = "_".join(re.findall(r"[A-Z]?[a-z]+|[^\W_a-z]+", name)).lower()
+    words = _words_in(name)
     is_numbering = bool(words and _NUMBERING_NAME.search(words))
     return _Hints(bool(_ID_NAME.search(name)), is_numbering, words.endswith("_index"))
 
