@@ -17,7 +17,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, SplineTransformer
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, SplineTransformer
 
 import ogive
 
@@ -70,6 +70,20 @@ def of_dict():
     yield "1, an unseen level", ours, unseen, peer, [unseen]
 
 
+def of_dates():
+    """Calendar days, which each prediction checks against those of training."""
+    days = rng.integers(0, 900, len(X))
+    frame = numeric.iloc[:, :19].assign(
+        seen=pd.Timestamp("2022-01-01") + pd.to_timedelta(days, "D")
+    )
+    as_days = FunctionTransformer(lambda rows: rows.assign(seen=rows.seen.astype("int64") / 1e18))
+    ours = ogive.LogisticRegression().fit(frame, y)
+    peer = make_pipeline(as_days, LogisticRegression()).fit(frame, y)
+    yield "1, dict", ours, frame.iloc[0].to_dict(), peer, frame.iloc[:1]
+    for count in (1, *BATCHES):
+        yield f"{count:,}, pandas", ours, frame.iloc[:count], peer, frame.iloc[:count]
+
+
 def of_auto_array():
     ours, peer = ogive.AutoLogisticRegression(), HistGradientBoostingClassifier(random_state=0)
     ours.fit(X, y), peer.fit(X, y)
@@ -86,6 +100,7 @@ CASES = {
     ),
     "Frame with text": lambda: of_frame(ogive.LogisticRegression(), mixed, encoded()),
     "Dict": of_dict,
+    "Frame with a date": of_dates,
     "Auto, beside splines": lambda: of_frame(
         ogive.AutoLogisticRegression(), mixed, encoded(SplineTransformer())
     ),

@@ -86,6 +86,7 @@ def test_sqlite_does_not_take_text_for_zero():
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The model takes 'd' as a day of the calendar")
 def test_what_sql_cannot_express_is_named(model, dialect, cause):
     with pytest.raises(InputError, match=cause):
         ogive.to_sql(model, dialect)

@@ -15,6 +15,7 @@ import ogive
 from ogive._util.diagnostic import DataNote, Diagnostic
 from ogive.model.families.links import LINKS
 from ogive.report.wording import messages
+from ogive.tables.as_of import AsOf
 from ogive.tables.notes import ReadingDecision, ReadingNote
 
 MANUAL = Path(__file__).parents[2] / "docs" / "diagnostics.md"
@@ -30,6 +31,8 @@ KINDS = [kind for kind in subclasses(Diagnostic) if kind not in (DataNote, Readi
 def examples(kind):
     """Values of a type, which between them take every choice of every field."""
     match kind:
+        case types.StructType(cls=cls) if cls is AsOf:
+            return [AsOf(date="2024-06-30"), AsOf(column="x")]
         case types.StructType(cls=cls, fields=fields):
             choices = {field.name: examples(field.type) for field in fields}
             choices |= {"columns": [("x",)]}

@@ -82,4 +82,4 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     modules = [frame.f_globals.get("__name__", "") for frame, _ in frames]
     # The outermost counts, since frames of contextlib or scikit-learn may lie between ours.
     outermost = max(depth for depth, name in enumerate(modules) if name.split(".")[0] == "ogive")
-    warnings.warn(message, category, stacklevel=outermost + 2)
+    warnings.warn(spelled(message), category, stacklevel=outermost + 2)

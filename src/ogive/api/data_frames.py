@@ -32,6 +32,7 @@ from ogive.methods.validation.optimism import MEASURES, bootstrap_optimism
 from ogive.model.scenarios import Scenario
 from ogive.model.terms.inputs import Inputs
 from ogive.numerics.kernels.threads import threads
+from ogive.tables.as_of import DateOrColumn
 from ogive.tables.formats.options import ReadingOptions
 from ogive.tables.frames import is_row
 from ogive.tables.table import Table
@@ -128,11 +129,15 @@ def marginal_effects(results: ResultsWithRows) -> "DataFrame":
 
 
 @threads()
-def predict_intervals(results: ResultsWithRows, data: Any, reading: ReadingOptions) -> "DataFrame":
+def predict_intervals(
+    results: ResultsWithRows, data: Any, as_of: DateOrColumn | None, reading: ReadingOptions
+) -> "DataFrame":
     """Each row's probabilities with their confidence limits, keeping any index of the rows."""
     fit = _model_of_absolute_risks(results, "A prediction's interval")
     delta_method = DeltaMethod(fit.model, fit.inference)
-    chunks = results.model.map_chunks(partial(_chunk_intervals, delta_method), data, reading)
+    chunks = results.model.dated(as_of).map_chunks(
+        partial(_chunk_intervals, delta_method), data, reading
+    )
     indexes, limits = zip(*chunks, strict=True)
     index = indexes[0]
     if index is not None:
@@ -145,12 +150,16 @@ def predict_intervals(results: ResultsWithRows, data: Any, reading: ReadingOptio
 
 
 @threads()
-def calibration(results: ResultsWithRows, data: Any, reading: ReadingOptions) -> "DataFrame":
+def calibration(
+    results: ResultsWithRows, data: Any, as_of: DateOrColumn | None, reading: ReadingOptions
+) -> "DataFrame":
     """The calibration slope and intercept on new rows."""
     if results.positive is None:
         raise InputError("A calibration slope needs two classes.")
     classical = results.problem.request.classical
-    table = calibration_table(results.model, data, reading, classical, results.confidence)
+    table = calibration_table(
+        results.model.dated(as_of), data, reading, classical, results.confidence
+    )
     return frame(table, ["estimate", "low", "high"], ["slope", "intercept"])
 
 

@@ -2,9 +2,12 @@
 
 The prediction and each column are cut into bands, at their deciles or by level. The population
 stability index, Σ (new - old) log(new / old) over the bands' shares, compares new rows with the
-training rows. The numbers' training ranges are kept too, to warn of extrapolation.
+training rows. The numbers' training ranges are kept too, to warn of extrapolation. A value is
+*extreme* if it lies beyond *fences*, which stand so far outside that range that rows like the
+training rows seldom pass them.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +15,7 @@ from itertools import chain
 from typing import Final, Literal
 
 import numpy as np
-from msgspec import structs
+from msgspec import field, structs
 
 from ogive._util.arrays import Floats, Ints
 from ogive._util.diagnostic import DataNote
@@ -23,13 +26,21 @@ from ogive.model.terms.factors import number_bins
 from ogive.model.terms.inputs import SHOWN, Inputs, Record, Unseen, are_among
 from ogive.tables.notes import OutsideRange
 from ogive.tables.number_blocks import stacked
-from ogive.tables.summaries import NumberSummary, Summary
+from ogive.tables.summaries import N_EXTREMES, NumberSummary, Summary
 
 _N_BANDS: Final = 10
 _MOST_LEVELS: Final = 20  # that have bands of their own
 _LEAST_SHARE: Final = 1e-4  # keeps the index finite if a band is empty
 _CHANCE_DRIFT: Final = 16.9  # the 0.95 quantile of chi-squared, for ten bands
 _FEW_ROWS: Final = 256  # beyond which it is quicker to compare only each column's extremes
+#: A tail runs from a column's last value to that of the row of this rank. If it is exponential, as
+#: many new rows again go `_TAIL_LENGTHS` such lengths further out about one time in 1,540.
+_TAIL_RANK: Final = N_EXTREMES
+_TAIL_LENGTHS: Final = 3
+_MOST_RANGES: Final = 100  # the farthest that a fence stands, in lengths of the training range
+_TAIL_ROWS: Final = 2048  # enough to show how heavy a tail is
+#: A column's least and greatest value, or its two fences.
+Ends = tuple[float, float]
 #: The weight of some rows in each band of the score, and of each column.
 Tally = tuple[Floats, dict[str, Floats]]
 
@@ -48,13 +59,15 @@ class Baseline(Record, dict=True):
     The *score* is minus the linear predictor, so that it rises with a scorecard's points. `cuts`
     has the band edges of the numeric columns, and `ranges` their least and greatest values. A model
     that is not binary, or a scikit-learn estimator's, has no bands: it keeps only the `ranges`.
+    A number's fences stand one length of its range outside it, unless `fences` has others.
     """
 
     score_cuts: list[float]
     score_shares: list[float]
     cuts: dict[str, list[float]]
     shares: dict[str, list[float]]
-    ranges: dict[str, tuple[float, float]]
+    ranges: dict[str, Ends]
+    fences: dict[str, Ends] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -68,7 +81,9 @@ class Baseline(Record, dict=True):
         """The baseline of some training rows, given the column `summaries` of all of them."""
         names = [] if binned(terms) else [name for name in terms.columns() if name in terms.number]
         cuts = {name: _deciles(_quantities(inputs, name), weights) for name in names}
-        bands = cls(_deciles(-eta[:, 0], weights), [], cuts, {}, _ranges(terms, summaries))
+        bands = cls(
+            _deciles(-eta[:, 0], weights), [], cuts, {}, *_ranges_and_fences(terms, summaries)
+        )
         score, columns = bands.tally(terms, inputs, eta, weights)
         shares = {name: (totals / totals.sum()).tolist() for name, totals in columns.items()}
         return structs.replace(bands, score_shares=(score / score.sum()).tolist(), shares=shares)
@@ -76,13 +91,21 @@ class Baseline(Record, dict=True):
     @classmethod
     def of_ranges(cls, terms: Terms, summaries: Mapping[str, Summary]) -> "Baseline":
         """A baseline that has only the numbers' ranges, and no bands."""
-        return cls([], [], {}, {}, _ranges(terms, summaries))
+        return cls([], [], {}, {}, *_ranges_and_fences(terms, summaries))
 
     @classmethod
     def of_numbers(cls, columns: Mapping[str, Floats]) -> "Baseline":
-        """The same, from columns that have no special codes."""
+        """The same, from columns that have no dates, special codes or missing values."""
         lows, highs = _column_ranges(list(columns.values())).tolist()
-        return cls([], [], {}, {}, dict(zip(columns, zip(lows, highs, strict=True), strict=True)))
+        ranges = dict(zip(columns, zip(lows, highs, strict=True), strict=True))
+        fences = {}
+        for name, values in columns.items():
+            ordered = np.sort(values[:: 1 + len(values) // _TAIL_ROWS])
+            if len(ordered) >= 2 * _TAIL_RANK:
+                inner = ordered.item(_TAIL_RANK - 1), ordered.item(-_TAIL_RANK)
+                if wider := _heavy_tailed_fences(ranges[name], inner):
+                    fences[name] = wider
+        return cls([], [], {}, {}, ranges, fences)
 
     def _bands(self, terms: Terms, inputs: Inputs) -> Iterator[tuple[str, Ints, int]]:
         """For each column, the band of each row and the number of bands."""
@@ -136,10 +159,14 @@ class Baseline(Record, dict=True):
 
     @cached_property
     def _fences(self) -> Floats:
-        """The limits for extreme values, of shape (2, numbers): each range ± its own length."""
+        """The limits for extreme values, of shape (2, numbers)."""
         low, high = np.fromiter(chain(*self.ranges.values()), np.float64).reshape(-1, 2).T
         with np.errstate(over="ignore"):
-            return np.array([low - (high - low), high + (high - low)])
+            fences = np.array([low - (high - low), high + (high - low)])
+        for k, name in enumerate(self.ranges):
+            if name in self.fences:
+                fences[:, k] = self.fences[name]
+        return fences
 
     def has_extreme_values(self, inputs: Inputs) -> bool:
         """Whether any number lies beyond its fences. A few rows cost one comparison in all."""
@@ -150,10 +177,13 @@ class Baseline(Record, dict=True):
         return bool(((values < self._fences[0]) | (values > self._fences[1])).any())
 
     def extreme_values(self, inputs: Inputs, terms: Terms) -> dict[str, Unseen]:
-        """For each number, its values beyond the fences, as a code such as 999 would be."""
+        """For each number, its values beyond the fences, as a code such as 999 would be.
+
+        Dates are left to `new_dates`.
+        """
         extreme = {}
         for name, low, high in zip(self.ranges, *self._fences, strict=True):
-            if (values := inputs.numbers.get(name)) is not None:
+            if (values := inputs.numbers.get(name)) is not None and name not in terms.dates:
                 shown = terms.number[name].shown
                 beyond = values[(values < low) | (values > high)]
                 names = tuple(map(shown, np.unique(beyond)[: SHOWN + 1]))
@@ -162,17 +192,78 @@ class Baseline(Record, dict=True):
         return extreme
 
 
-def _ranges(terms: Terms, summaries: Mapping[str, Summary]) -> dict[str, tuple[float, float]]:
-    """Each number's least and greatest value, leaving out special codes such as 999."""
-    ranges: dict[str, tuple[float, float]] = {}
+def _ranges_and_fences(
+    terms: Terms, summaries: Mapping[str, Summary]
+) -> tuple[dict[str, Ends], dict[str, Ends]]:
+    """Each number's least and greatest value but for codes such as 999, and any unusual fences."""
+    ranges: dict[str, Ends] = {}
+    fences: dict[str, Ends] = {}
     for name, number in terms.number.items():
-        if isinstance(summary := summaries.get(name), NumberSummary):
-            ends = summary.extremes.values
-            if number.special:
-                ends = ends[~are_among(ends, number.special)]
-            if len(ends):
-                ranges[name] = ends.item(0), ends.item(-1)
-    return ranges
+        if not isinstance(summary := summaries.get(name), NumberSummary):
+            continue
+        values = summary.extremes.values
+        weights = summary.extremes.weights
+        n_rows = weights * (
+            summary.n_observed / (weights.sum() + summary.extremes.inner_weight or 1)
+        )
+        if number.special:
+            is_quantity = ~are_among(values, number.special)
+            values = values[is_quantity]
+            n_rows = n_rows[is_quantity]
+        if not len(values):
+            continue
+        low, high = ranges[name] = values.item(0), values.item(-1)
+        if number.is_calendar:
+            fences[name] = _calendar_fences(values, n_rows)
+            continue
+        wider = None
+        if summary.n_observed >= 2 * _TAIL_RANK:
+            inner = _at_rank(values, n_rows), _at_rank(values[::-1], n_rows[::-1])
+            wider = _heavy_tailed_fences((low, high), inner)
+        if summary.as_of is not None:
+            lower, upper = wider or (low - (high - low), high + (high - low))
+            # If no training date came after the as-of date, any that does is extreme.
+            fences[name] = lower if low < 0 else 0.0, upper
+        elif wider:
+            fences[name] = wider
+    return ranges, fences
+
+
+def _at_rank(values: Floats, n_rows: Floats, rank: int = _TAIL_RANK) -> float:
+    """The value at some `rank`, given a column's first distinct values and their rows."""
+    return float(values.item(n_rows[:rank].cumsum()[:-1].searchsorted(rank)))
+
+
+def _heavy_tailed_fences(ends: Ends, inner: Ends) -> Ends | None:
+    """Wider fences for a column with a heavy tail, as incomes have; None for any other.
+
+    `inner` has the values at `_TAIL_RANK` from its `ends`. A heavy tail grows by factors and not by
+    steps, so its length is the factor by which it stretches the range.
+    """
+    low, high = ends
+    span = high - low
+    if not 0 < span < math.inf:
+        return None
+    shares = (high - inner[0]) / span, (inner[1] - low) / span
+    down, up = (max(2, 1 / max(share**_TAIL_LENGTHS, 1 / _MOST_RANGES)) for share in shares)
+    fences = high - down * span, low + up * span
+    return fences if max(down, up) > 2 and math.isfinite(fences[1] - fences[0]) else None
+
+
+def _calendar_fences(days: Floats, n_rows: Floats) -> Ends:
+    """Fences for calendar days, given the first and last distinct `days` and their rows.
+
+    They stand close, and the later one closest, since time moves every new row that way. Where
+    many rows share the last day, the next day is already beyond it.
+    """
+    first, last = days.item(0), days.item(-1)
+    tails = (
+        _at_rank(days, n_rows) - first,
+        last - _at_rank(days[::-1], n_rows[::-1], _TAIL_RANK // 2),
+    )
+    before, after = (min(_TAIL_LENGTHS * tail, last - first) for tail in tails)
+    end_of_day = math.nextafter(math.floor(last + after) + 1, -math.inf)
+    return float(math.floor(first - before)), end_of_day
 
 
 def _column_ranges(columns: Sequence[Floats]) -> Floats:

@@ -30,6 +30,7 @@ from ogive.model.families.links import LINKS
 from ogive.model.families.matched import log_odds_within
 from ogive.model.families.memberships import SetMembership
 from ogive.model.group_structure import GroupStructure, group_structure
+from ogive.model.new_dates import AssumedAsOf, refuse_later_rows, unusual_dates
 from ogive.model.scorecard_scale import Card
 from ogive.model.terms.design import Terms
 from ogive.model.terms.inputs import Audit, Inputs, Unseen, unseen_notes
@@ -38,6 +39,7 @@ from ogive.numerics.chunks import is_dask, is_dask_frame
 from ogive.numerics.kernels.losses import sigmoid
 from ogive.numerics.kernels.threads import threads
 from ogive.numerics.matrices.foreign import to_dense_host, to_host
+from ogive.tables.as_of import AsOf, DateOrColumn
 from ogive.tables.columns import Label
 from ogive.tables.formats.options import ReadingOptions
 from ogive.tables.formats.reader import read_table
@@ -122,9 +124,19 @@ class ModelSpecification:
         """The terms, also of a model that was fitted on a bare matrix."""
         return self.features.as_terms() if isinstance(self.features, Matrix) else self.features
 
+    @property
+    def as_of(self) -> AsOf | None:
+        """The date or the column from which its dates are counted back, if any are."""
+        return None if isinstance(self.features, Matrix) else self.features.as_of
+
+    @property
+    def _as_of_column(self) -> str | None:
+        return None if (as_of := self.as_of) is None else as_of.column
+
     def table_columns(self) -> list[str]:
         """All the columns that a table must have for a prediction."""
-        others = (name for name in (self.offset, self.matched) if name is not None)
+        roles = self.offset, self.matched, self._as_of_column
+        others = (name for name in roles if name is not None)
         return list(dict.fromkeys([*self.features.table_columns(), *others]))
 
     def require_rowwise_prediction(self) -> None:
@@ -161,7 +173,8 @@ class Model(ModelSpecification):
 
     Its methods take an array, or any data that `ogive.fit` takes, with its reading options such as
     `sheet` and `memory`. Tables are matched by column name. A pandas Series, or a dict of single
-    values, is one row.
+    values, is one row. If the model was fitted with `as_of`, they take that too: the date or the
+    column from which the new rows' dates are counted back.
 
     `layers` holds matrices of coefficients, each with the intercepts in its first column. A linear
     model has one; a neural network has one more for each hidden layer. `means` are the training
@@ -174,6 +187,9 @@ class Model(ModelSpecification):
     card: Card | None = None
     #: The training rows' ranges and distributions, against which new rows are checked.
     baseline: Baseline | None = field(default=None, repr=False)
+    #: Set by `dated`: whether new rows were given an as-of date, or else got that of training.
+    is_dated: bool = field(default=False, repr=False)
+    assumed: AssumedAsOf | None = field(default=None, repr=False)
 
     @classmethod
     def of(
@@ -182,23 +198,50 @@ class Model(ModelSpecification):
         """The model with a specification, its coefficients and the design's training means."""
         return cls(**vars(specification), layers=layers, means=means)
 
-    def decision_function(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
+    def dated(self, as_of: DateOrColumn | None) -> "Model":
+        """The model for new rows, whose dates are counted back from `as_of`.
+
+        Without one, a column serves as in training. A fixed date is only `assumed`: the caller must
+        pass that warning on, and rows that show themselves to be later are refused.
+        """
+        own = self.as_of
+        if as_of is None:
+            if own is None or own.date is None or self.is_dated:
+                return self
+            return replace(self, assumed=AssumedAsOf(own, columns=tuple(self.terms.dates)))
+        if own is None:
+            if isinstance(self.features, Terms) and self.features.dates:
+                raise InputError(
+                    f"The model was fitted without {option('as_of')}, so it takes dates as days of "
+                    "the calendar. To count them back, fit it again with that option."
+                )
+            AsOf.of(as_of)  # a search or a lasso may have left out every date, so it is no error
+            return self
+        given = AsOf.of(as_of, own.columns)
+        terms = self.terms if given.column in own.columns else self.terms.dated(given)
+        return replace(self, features=terms, is_dated=True, assumed=None)
+
+    def decision_function(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Floats:
         """The linear predictor: under the logit, the log-odds of the positive class.
 
         With more than two classes there is a column for each linear predictor. A table's row that
         cannot be predicted, because of a missing value, gets NaN.
         """
-        return as_decisions(self.linear_predictors(data, **reading))
+        return as_decisions(self.linear_predictors(data, as_of=as_of, **reading))
 
-    def linear_predictors(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
+    def linear_predictors(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Floats:
         """η, of shape (rows, K). Unlike `decision_function`, it is a matrix even if K is 1."""
-        if isinstance(self.features, Matrix) and not reading:
+        if isinstance(self.features, Matrix) and not reading and as_of is None:
             is_array = type(data) is np.ndarray  # the commonest case, which skips the other tests
             if not is_array:
                 data = collected(data)
             if is_array or not _has_column_names(data):
                 return self.apply_later_layers(self._matrix_linear_predictors(_by_position(data)))
-        by_chunk = self.map_chunks(self.table_linear_predictors, data, reading)
+        by_chunk = self.dated(as_of).map_chunks(self.table_linear_predictors, data, reading)
         return by_chunk[0] if len(by_chunk) == 1 else np.concatenate(by_chunk)
 
     def map_chunks(
@@ -222,6 +265,8 @@ class Model(ModelSpecification):
                 inputs = self.read(table)
                 results = [function(table, inputs)]
                 unseen = self._unseen(inputs)
+        if self.assumed is not None:
+            warn(str(self.assumed), DataWarning)
         for note in unseen_notes(unseen):
             warn(str(note), DataWarning)
         return results
@@ -288,10 +333,11 @@ class Model(ModelSpecification):
             return read_table(data)
         if is_dask(data):
             return self.table(data.compute())
-        if column := self.offset or self.matched:
+        if column := self.offset or self.matched or self._as_of_column:
+            what = "offset" if self.offset else "sets" if self.matched else "as-of dates"
             raise InputError(
-                f"The model reads its {'offset' if self.offset else 'sets'} from a column "
-                f"{column!r}, so it needs a table with column names, not an array."
+                f"The model reads its {what} from a column {column!r}, so it needs a table with "
+                "column names, not an array."
             )
         names = self.features.table_columns()
         data = to_dense_host(data)
@@ -316,14 +362,23 @@ class Model(ModelSpecification):
         return isinstance(self.features, Matrix) and isinstance(table, SparseTable)
 
     def read(self, table: Table) -> Inputs:
-        """The model's inputs in a table, whose column names may differ in case."""
+        """The model's inputs in a table, whose column names may differ in case.
+
+        What they count as unseen includes dates beyond those of training.
+        """
         if self.keeps_sparse(table):
             return Inputs(len(table))
         terms = self.terms
         table.match_names(self.table_columns())
         if table.plain is None or (terms.is_wide and len(table) > FEW):
-            return terms.read(table)
-        return terms.read_plain(table, table.plain())
+            inputs = terms.read(table)
+        else:
+            inputs = terms.read_plain(table, table.plain())
+        if self.baseline is not None and terms.dates:
+            if self.assumed is not None:
+                refuse_later_rows(self.assumed, self.baseline, table, inputs)
+            inputs.unseen |= unusual_dates(terms, self.baseline, table, inputs)
+        return inputs
 
     def table_linear_predictors(
         self, table: Table, inputs: Inputs, known: tuple[SetMembership, Ints] | None = None
@@ -367,9 +422,12 @@ class Model(ModelSpecification):
         # Rows of equal points must tie exactly, in whatever order those were added.
         return eta if self.card is None else self.card.log_odds(self.card.scores(eta))
 
-    def predict_score(self, data: Any, **reading: Unpack[ReadingOptions]) -> Ints:
+    def predict_score(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Ints:
         """Each row's points on a scorecard. More points mean less risk."""
-        return self.require_card().scores(self.decision_function(data, **reading)).astype(np.int64)
+        card = self.require_card()
+        return card.scores(self.decision_function(data, as_of=as_of, **reading)).astype(np.int64)
 
     def require_card(self) -> Card:
         """The scorecard's scale. Raises InputError if the model is not a scorecard."""
@@ -386,17 +444,23 @@ class Model(ModelSpecification):
         coef = np.array([[1.0 * self.card.base] + [1.0] * len(self.terms.terms)])
         return replace(self, layers=[coef], means=np.eye(1, coef.size)[0], card=None)
 
-    def predict_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
+    def predict_proba(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Floats:
         """Each row's probability of each of `classes`."""
-        return self.probabilities(self.linear_predictors(data, **reading))
+        return self.probabilities(self.linear_predictors(data, as_of=as_of, **reading))
 
-    def predict_log_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
+    def predict_log_proba(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Floats:
         """The probabilities' logarithms, finite even where a probability rounds to 0."""
-        return self.log_probabilities(self.linear_predictors(data, **reading))
+        return self.log_probabilities(self.linear_predictors(data, as_of=as_of, **reading))
 
-    def predict(self, data: Any, **reading: Unpack[ReadingOptions]) -> Array:
+    def predict(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Array:
         """Each row's predicted class, or None for a row that cannot be predicted."""
-        eta = self.linear_predictors(data, **reading)
+        eta = self.linear_predictors(data, as_of=as_of, **reading)
         labels = self.classes[self.predicted_classes(eta)]
         is_unpredicted = ~has_prediction(eta)
         if is_unpredicted.any():
@@ -404,7 +468,9 @@ class Model(ModelSpecification):
             labels[is_unpredicted] = None
         return labels
 
-    def explain(self, data: Any, **reading: Unpack[ReadingOptions]) -> Explanation:
+    def explain(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Explanation:
         """Each term's contribution to each row's linear predictors, less its training average."""
         self.linear_parts()  # refuses before any row is read
         data = to_host(data)
@@ -415,7 +481,7 @@ class Model(ModelSpecification):
             data = collected(data)
             if not _has_column_names(data):
                 data = np.asarray(_by_position(data))
-        by_chunk = self.map_chunks(self._explained, data, reading)
+        by_chunk = self.dated(as_of).map_chunks(self._explained, data, reading)
         if len(by_chunk) == 1:
             return by_chunk[0]
         contributions = np.concatenate([chunk.contributions for chunk in by_chunk])

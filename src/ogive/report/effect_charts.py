@@ -124,13 +124,15 @@ def dose_response_chart(results: Results, curves: Sequence[DoseResponseCurve]) -
             notes.append(f"{label}: {tests}" if label else tests)
     series.append(Series("", np.r_[first.reference], np.r_[scale.null], "guide", dots=True))
     name = results.label_of(first.column)
+    is_counted_back = first.column in results.model.terms.dates and not first.is_date
+    x_title = f"{name}, days before {results.model.as_of}" if is_counted_back else name
     low, high = first.at[[0, -1]].tolist()
     effects = np.concatenate([curve.effects.ravel() for curve in curves])
     has_limits = any(np.isfinite(curve.effects[1]).any() for curve in curves)
     title = with_ci(first.title, results.confidence) if has_limits else first.title
     return Chart(
         curve_name(results, first) if len(curves) == 1 else name,
-        Axis(name, "date" if first.is_date else "number", (low, high)),
+        Axis(x_title, "date" if first.is_date else "number", (low, high)),
         _axis_about_null(title, effects, scale, has_histogram=True),
         series,
         note="\n".join(notes),

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._util.arrays import Floats, Ints, Mask
+from ogive.tables.as_of import AsOf
 
 #: A level as the Python value that it stands for, such as 3 for the level "3".
 Label = str | int | float | bool
@@ -21,18 +22,21 @@ class Numbers:
     values : array of shape (n_rows,)
         NaN is a missing value. It may be the caller's own memory: never write to it.
     is_date : bool
-        Whether the values are days since 1970-01-01 UTC.
+        Whether the values are dates: days since 1970-01-01 UTC, or days before any `as_of`.
     day_first : bool or None
         How dates such as 03/04/2024 were read; None if the order of day and month did not matter.
     special : tuple of tuples of float
         Special codes, such as -9 for "refused", which are not quantities. The codes of one inner
         tuple share an indicator in the model.
+    as_of : AsOf or None
+        What the dates are counted back from.
     """
 
     values: Floats
     is_date: bool = False
     day_first: bool | None = None
     special: tuple[tuple[float, ...], ...] = ()
+    as_of: AsOf | None = None
 
     @property
     def is_missing(self) -> Mask:
@@ -48,7 +52,7 @@ class Numbers:
 
     def take(self, rows: Ints | slice) -> "Numbers":
         """The column at these rows."""
-        return Numbers(self.values[rows], self.is_date, self.day_first, self.special)
+        return Numbers(self.values[rows], self.is_date, self.day_first, self.special, self.as_of)
 
 
 @dataclass(frozen=True, eq=False)

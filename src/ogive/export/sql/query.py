@@ -15,6 +15,7 @@ from sqlglot import exp
 from ogive._util.arrays import Floats
 from ogive._util.checks import require_count
 from ogive._util.errors import DataWarning, InputError, warn
+from ogive.export.dates import dated_for_export
 from ogive.export.link_formulas import export_form, probability_between
 from ogive.export.output_columns import output_columns, reason_columns, reason_sign
 from ogive.export.sql.arithmetic import EXP_OF_DIFFERENCE, FINITE, SIGMOID, symbol_columns
@@ -34,6 +35,7 @@ from ogive.export.sql.linear_predictors import SqlLinearPredictors, coefficient
 from ogive.model.explain import LEAST_CONTRIBUTION
 from ogive.model.families.expressions import Symbol
 from ogive.model.model import Model, as_model
+from ogive.tables.as_of import DateOrColumn
 
 #: A hidden unit is 0 below exp(-200), so that its product with a weight cannot underflow.
 _HIDDEN_CUTOFF: Final = 200
@@ -48,6 +50,7 @@ def to_sql(
     keep: Sequence[str] = (),
     reasons: int | None = None,
     adverse: bool = False,
+    as_of: DateOrColumn | None = None,
 ) -> str:
     """One SELECT that gives the columns of `ogive predict` for each row of a table.
 
@@ -65,6 +68,8 @@ def to_sql(
         How many columns to name in each row: those that contribute most to its prediction.
     adverse
         Whether only columns that raise the risk count as reasons, as a scorecard's always do.
+    as_of
+        For a model fitted with `as_of`, the date or column that the query counts dates back from.
 
     Examples
     --------
@@ -77,7 +82,7 @@ def to_sql(
     ('1', 0.861)
     >>> database.close()
     """
-    model = as_model(model)
+    model = dated_for_export(as_model(model), as_of)
     target = find_dialect(dialect)
     keep = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
     names = output_columns(model, keep)

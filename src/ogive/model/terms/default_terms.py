@@ -19,6 +19,7 @@ from ogive.model.terms.encoders import encoder_for
 from ogive.model.terms.encoders.base import DenseEncoder, Policy
 from ogive.model.terms.encoders.dates import DateEncoder
 from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.encoders.recency import RecencyEncoder
 from ogive.model.terms.factors import Apply, Number, Term
 from ogive.tables.columns import Numbers
 from ogive.tables.summaries import Summary
@@ -52,6 +53,10 @@ def encoder_of_cells(column: str, cells: Numbers, fill: float | None = None) -> 
     """
     codes = [code for group in cells.special for code in group]
     stand_in = fill if codes and fill else 0.0
+    if cells.as_of is not None:
+        return RecencyEncoder(
+            column, fill, codes, stand_in, as_of=cells.as_of, day_first=cells.day_first
+        )
     if cells.is_date:
         return DateEncoder(column, fill, codes, stand_in, cells.day_first)
     return NumberEncoder(column, fill, codes, stand_in)

@@ -16,11 +16,20 @@ from scipy.sparse import csr_array
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.diagnostic import DataNote
+from ogive._util.errors import option
 from ogive.numerics.chunks import summed
 from ogive.tables.table import Notation, Table
 
 SHOWN: Final = 5  # unseen values that a note names; one more is kept, to know that there are others
-ScoredAs = Literal["average_level", "not_ticked", "new_group", "quantity"]
+ScoredAs = Literal[
+    "average_level",
+    "not_ticked",
+    "new_group",
+    "quantity",
+    "calendar_day",
+    "days_before",
+    "without_dates",
+]
 
 
 @dataclass(frozen=True)
@@ -34,14 +43,14 @@ class Unseen:
     count: int
     rows: int
     scored_as: ScoredAs = "average_level"
-    #: For numbers that were scored as quantities, the least and greatest of training, as text.
+    #: For numbers and dates, the least and greatest of training, as text.
     training_range: tuple[str, ...] = ()
 
     def __add__(self, other: "Unseen") -> "Unseen":
         names = tuple(dict.fromkeys(self.names + other.names))[: SHOWN + 1]
         count = self.count + other.count
         rows = self.rows + other.rows
-        return replace(self, names=names, count=count, rows=rows)
+        return replace(self if self.count else other, names=names, count=count, rows=rows)
 
 
 class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -164,25 +173,45 @@ class UnseenValues(DataNote, frozen=True):
     held_out: bool = False
 
     def __str__(self) -> str:
-        examples = ", ".join(self.examples[:SHOWN]) + (", …" if self.examples[SHOWN:] else "")
         extent = " to ".join(self.training_range)
         scored_as = {
             "average_level": "the average level",
             "not_ticked": "not ticked",
             "new_group": "new groups, without effects of their own",
             "quantity": f"quantities, though far outside its training range of {extent}",
+            "days_before": f"they are, though training's ran from {extent} the as-of date",
+            "calendar_day": "days of the calendar",
+            "without_dates": "rows whose dates are all missing",
         }
+        opening = self._opening("values never seen in training")
+        return f"{opening} They were scored as {scored_as[self.scored_as]}."
+
+    def _opening(self, what: str) -> str:
+        examples = ", ".join(self.examples[:SHOWN]) + (", …" if self.examples[SHOWN:] else "")
         return (
             f"{'Among the held-out rows: ' if self.held_out else ''}Column {self.column!r} has "
-            f"values never seen in training ({examples}) in {self.n_unseen:,} of {self.n_rows:,} "
-            f"rows. They were scored as {scored_as[self.scored_as]}."
+            f"{what} ({examples}) in {self.n_unseen:,} of {self.n_rows:,} rows."
+        )
+
+
+class DatesBeyondTraining(UnseenValues, frozen=True):
+    """Some rows have dates beyond those of training, in a column fitted as calendar days."""
+
+    severity = "warning"
+
+    def __str__(self) -> str:
+        extent = " to ".join(self.training_range)
+        opening = self._opening(f"dates later or earlier than training's {extent}")
+        return (
+            f"{opening} The model knows them only as days of the calendar, and its trend may not "
+            f"hold there. If what matters is how long ago they were, fit with {option('as_of')}."
         )
 
 
 def unseen_notes(unseen: dict[str, Unseen], held_out: bool = False) -> list[UnseenValues]:
     """A note on each column that has unseen values."""
     return [
-        UnseenValues(
+        (DatesBeyondTraining if values.scored_as == "calendar_day" else UnseenValues)(
             values.names,
             values.count,
             values.rows,

@@ -371,6 +371,8 @@ def _chart(columns: Predictors, curve: EffectCurve, probability: Axis) -> Chart:
     x = Axis("", "number" if (values % 1).any() else "integer", (low, high))
     if name in columns.dates:
         x = replace(x, kind="date")
+    elif name in columns.terms.dates:
+        x = replace(x, title=f"Days before {columns.terms.as_of}")
     inner_edges = np.linspace(low, high, _HISTOGRAM_BINS + 1)[1:-1]
     counts = np.bincount(np.digitize(values, inner_edges), weights, _HISTOGRAM_BINS)
     histogram = Histogram(low, high, counts.astype(np.float64))

@@ -22,7 +22,7 @@ from ogive.model.terms.factors import Term
 from ogive.model.terms.inputs import Inputs
 from ogive.numerics.matrices.design import spread_over
 from ogive.report.formatting import value_label
-from ogive.tables.formatting import spell_day
+from ogive.tables.formatting import counted, spell_day
 
 # Ranges and rankings need only a subsample. It shrinks as the model grows, so that rows times
 # terms times linear predictors stays within `_MOST_ENTRIES`.
@@ -101,7 +101,10 @@ class Predictors:
 
     def value_text(self, name: str, value: float, span: float) -> str:
         """A date, or a number with enough digits to tell it from others within `span`."""
-        return spell_day(value) if name in self.dates else value_label(value, span)
+        if name in self.dates:
+            return spell_day(value)
+        number = value_label(value, span)
+        return f"{counted(number, 'day')} before" if name in self.terms.dates else number
 
     def typical_row(self) -> Inputs:
         """One row that has every column at its typical value."""

@@ -305,7 +305,9 @@ def _comparison(
         return None
     if condition is None:
         step = amount(coefficient.meaning.step)
-        change = f"{counted(step, 'day')} later" if name in columns.dates else f"higher by {step}"
+        change = f"higher by {step}"
+        if name in columns.terms.dates:
+            change = f"{counted(step, 'day')} {'later' if name in columns.dates else 'longer ago'}"
         condition = say(f"{{}} is {change}", name)
     return condition, coefficient
 

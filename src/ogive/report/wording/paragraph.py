@@ -52,7 +52,10 @@ def _outcome_and_terms(results: Results) -> str:
         parts = [_factor_phrase(results, factor) for factor in term.factors]
         terms.append(parts[0] if len(parts) == 1 else f"the interaction of {' with '.join(parts)}")
     offset = "" if model.offset is None else f", with {named(model.offset)} as an offset"
-    return f"We modelled {target} on {joined(terms) or 'a constant'}{offset}."
+    sentence = f"We modelled {target} on {joined(terms) or 'a constant'}{offset}."
+    if (as_of := model.as_of) is not None:
+        sentence += f" Dates were counted in days before {as_of.date or named(str(as_of.column))}."
+    return sentence
 
 
 def _factor_phrase(results: Results, factor: Factor) -> str:

@@ -15,6 +15,8 @@ from ogive.model.preparation_notes import (
     CodesMayBeReal,
     CountWeights,
     DateAsDays,
+    DateAsRecency,
+    DatesAfterAsOf,
     DiscountedRows,
     EvaluationWeights,
     FilledValues,
@@ -60,7 +62,27 @@ def _(note: KindPassedOver, model: Model) -> str:
 
 @worded.register
 def _(note: DateAsDays, model: Model) -> str:
-    return f"{note.column!r} is a date, counted in days since 1970-01-01."
+    return (
+        f"{note.column!r} is a date, fitted as a day of the calendar, which may not hold for later "
+        f"dates. If what matters is how long ago it was, set {option('as_of')}."
+    )
+
+
+@worded.register
+def _(note: DateAsRecency, model: Model) -> str:
+    return f"{note.column!r} is a date, counted in days before {note.as_of}."
+
+
+@worded.register
+def _(note: DatesAfterAsOf, model: Model) -> str:
+    days = counted(
+        f"{note.most_days:,.4g}" if note.most_days < 1000 else round(note.most_days), "day"
+    )
+    return (
+        f"{note.column!r} has dates up to {days} after {note.as_of}. Unless they were known by "
+        "then, as a due date is, they leak the future, and the model will predict worse than it "
+        f"seems to. Correct {option('as_of')}, or leave the column out."
+    )
 
 
 @worded.register

@@ -40,7 +40,11 @@ class DateEncoder(DenseEncoder, tag="date"):
         return cls(column, fill, day_first=summary.day_first)
 
     def notes(self, summary: Summary) -> list[Diagnostic]:
-        return [DateAsDays(columns=(self.column,)), *super().notes(summary)]
+        return [*self.notes_on_dates(summary), *super().notes(summary)]
+
+    def notes_on_dates(self, summary: Summary) -> list[Diagnostic]:
+        """How the dates are counted."""
+        return [DateAsDays(columns=(self.column,))]
 
     def values(self, table: Table) -> list[Floats]:
         return [table.dates(self.column, self.day_first)]
