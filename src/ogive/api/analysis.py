@@ -20,6 +20,7 @@ from ogive.model.effect_curves import Finding
 from ogive.model.explain import Explanation
 from ogive.report.wording.estimation import method, uncertainty
 from ogive.report.wording.paragraph import methods_paragraph
+from ogive.tables.as_of import DateOrColumn
 from ogive.tables.formats.options import ReadingOptions
 
 if TYPE_CHECKING:
@@ -106,13 +107,17 @@ class Analysis(ResultsView[ResultsWithRows]):
 
     # Predictions
 
-    def predict(self, data: Any, **reading: Unpack[ReadingOptions]) -> Array:
+    def predict(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Array:
         """Predict each row's class.
 
         Parameters
         ----------
         data : table
             Any data that `ogive.fit` takes, or a dict of single values for one row.
+        as_of : date or str, optional
+            For a model fitted with `as_of`, the date or column to count these rows' dates from.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -121,15 +126,19 @@ class Analysis(ResultsView[ResultsWithRows]):
         array of shape (n_rows,)
             The class, or None for a row that cannot be scored.
         """
-        return self._results.model.predict(data, **reading)
+        return self._results.model.predict(data, as_of=as_of, **reading)
 
-    def predict_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
+    def predict_proba(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Floats:
         """Predict each row's probability of each class.
 
         Parameters
         ----------
         data : table
             Any data that `ogive.fit` takes, or a dict of single values for one row.
+        as_of : date or str, optional
+            For a model fitted with `as_of`, the date or column to count these rows' dates from.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -138,15 +147,19 @@ class Analysis(ResultsView[ResultsWithRows]):
         array of shape (n_rows, n_classes)
             In the order of `classes`, with NaN for a row that cannot be scored.
         """
-        return self._results.model.predict_proba(data, **reading)
+        return self._results.model.predict_proba(data, as_of=as_of, **reading)
 
-    def predict_log_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
+    def predict_log_proba(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Floats:
         """Predict each row's log-probabilities, finite even where a probability rounds to 0.
 
         Parameters
         ----------
         data : table
             Any data that `ogive.fit` takes, or a dict of single values for one row.
+        as_of : date or str, optional
+            For a model fitted with `as_of`, the date or column to count these rows' dates from.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -155,15 +168,19 @@ class Analysis(ResultsView[ResultsWithRows]):
         array of shape (n_rows, n_classes)
             In the order of `classes`, with NaN for a row that cannot be scored.
         """
-        return self._results.model.predict_log_proba(data, **reading)
+        return self._results.model.predict_log_proba(data, as_of=as_of, **reading)
 
-    def decision_function(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
+    def decision_function(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Floats:
         """Compute each row's linear predictor: under a logit, the positive class's log-odds.
 
         Parameters
         ----------
         data : table
             Any data that `ogive.fit` takes, or a dict of single values for one row.
+        as_of : date or str, optional
+            For a model fitted with `as_of`, the date or column to count these rows' dates from.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -172,15 +189,19 @@ class Analysis(ResultsView[ResultsWithRows]):
         array of shape (n_rows,) or (n_rows, n_linear_predictors)
             A vector for two classes; otherwise a column for each class or threshold.
         """
-        return self._results.model.decision_function(data, **reading)
+        return self._results.model.decision_function(data, as_of=as_of, **reading)
 
-    def predict_score(self, data: Any, **reading: Unpack[ReadingOptions]) -> Ints:
+    def predict_score(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Ints:
         """Add up each row's points on a scorecard.
 
         Parameters
         ----------
         data : table
             Any data that `ogive.fit` takes, or a dict of single values for one row.
+        as_of : date or str, optional
+            For a model fitted with `as_of`, the date or column to count these rows' dates from.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -189,15 +210,19 @@ class Analysis(ResultsView[ResultsWithRows]):
         array of shape (n_rows,)
             Whole numbers. More points mean less risk.
         """
-        return self._results.model.predict_score(data, **reading)
+        return self._results.model.predict_score(data, as_of=as_of, **reading)
 
-    def predict_intervals(self, data: Any, **reading: Unpack[ReadingOptions]) -> "DataFrame":
+    def predict_intervals(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> "DataFrame":
         """Predict each row's probabilities, with confidence limits.
 
         Parameters
         ----------
         data : table
             Any data that `ogive.fit` takes, or a dict of single values for one row.
+        as_of : date or str, optional
+            For a model fitted with `as_of`, the date or column to count these rows' dates from.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -207,15 +232,19 @@ class Analysis(ResultsView[ResultsWithRows]):
             `p_CLASS`, `low_CLASS` and `high_CLASS` for each class. The rows of a pandas or Dask
             frame keep their index.
         """
-        return data_frames.predict_intervals(self._results, data, reading)
+        return data_frames.predict_intervals(self._results, data, as_of, reading)
 
-    def explain(self, data: Any, **reading: Unpack[ReadingOptions]) -> Explanation:
+    def explain(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> Explanation:
         """Split each row's linear predictor among the terms.
 
         Parameters
         ----------
         data : table
             Any data that `ogive.fit` takes, or a dict of single values for one row.
+        as_of : date or str, optional
+            For a model fitted with `as_of`, the date or column to count these rows' dates from.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -224,7 +253,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         Explanation
             Each term's contribution to each row, against its average over the training rows.
         """
-        return self._results.model.explain(data, **reading)
+        return self._results.model.explain(data, as_of=as_of, **reading)
 
     # Coefficients and tests
 
@@ -400,13 +429,17 @@ class Analysis(ResultsView[ResultsWithRows]):
 
     # Checks of the model
 
-    def calibration(self, data: Any, **reading: Unpack[ReadingOptions]) -> "DataFrame":
+    def calibration(
+        self, data: Any, *, as_of: DateOrColumn | None = None, **reading: Unpack[ReadingOptions]
+    ) -> "DataFrame":
         """Measure the calibration on new rows, by regressing their outcome on the linear predictor.
 
         Parameters
         ----------
         data : table
             Any data that `ogive.fit` takes, with the target among its columns.
+        as_of : date or str, optional
+            For a model fitted with `as_of`, the date or column to count these rows' dates from.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -416,7 +449,7 @@ class Analysis(ResultsView[ResultsWithRows]):
             The `estimate`, `low` and `high` of the `slope`, which is ideally 1, and of the
             `intercept` at a slope of 1, which is ideally 0.
         """
-        return data_frames.calibration(self._results, data, reading)
+        return data_frames.calibration(self._results, data, as_of, reading)
 
     def optimism(self, replicates: int = 200, seed: int = 0) -> "DataFrame":
         """Correct the AUC, Brier score and calibration slope for overfitting, by the bootstrap.

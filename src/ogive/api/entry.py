@@ -6,6 +6,7 @@ options``. Edit them there.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from typing import Any, Literal
 
 from ogive._util import progress
@@ -30,6 +31,7 @@ def fit(
     reference: Mapping[str, Label] | None = None,
     ignore: Texts | None = None,
     categorical: Texts | None = None,
+    as_of: str | date | None = None,
     missing: Literal["drop", "fill", "impute"] | None = None,
     out: PathLike | None = None,
     report: PathLike | None = None,
@@ -114,6 +116,9 @@ def fit(
         Leave a column out.
     categorical : str | Sequence[str], optional
         Read a column as levels.
+    as_of : str | date, optional
+        Turn each date into the days before this. It is a date such as 2024-06-30, or a column with
+        each row's own date.
     missing : Literal["drop", "fill", "impute"], optional
         What to do about missing values. Drop incomplete rows; fill in the mean with an indicator,
         or a level of their own; or impute them several times, and pool the fits.

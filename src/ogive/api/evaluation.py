@@ -46,6 +46,7 @@ from ogive.model.terms.inputs import Audit, unseen_notes
 from ogive.numerics.kernels.threads import threads
 from ogive.numerics.matrices.design import spread_over
 from ogive.solve.objectives.partitioned import subsample_size
+from ogive.tables.as_of import DateOrColumn
 from ogive.tables.formats.options import ReadingOptions
 from ogive.tables.formats.table_chunk import TableChunk, concat_chunks, rows_at
 from ogive.tables.frames import is_row, row_columns
@@ -88,6 +89,7 @@ def evaluate(
     data: Any,
     *,
     target: str | None = None,
+    as_of: DateOrColumn | None = None,
     cluster: str | None = None,
     classical: bool = False,
     confidence: float = DEFAULT_CONFIDENCE,
@@ -104,6 +106,8 @@ def evaluate(
         The rows to predict, with their true classes.
     target : str, optional
         The column of classes, if the model does not name it or it has another name here.
+    as_of : date or str, optional
+        For a model fitted with `as_of`, the date or column to count these rows' dates from.
     cluster : str, optional
         The column of groups whose rows are not independent, if that is not the fit's.
     classical : bool, default False
@@ -123,7 +127,7 @@ def evaluate(
     data = row_columns(data) if is_row(data) else data
     input_paths = [model, *input_files(data)]
     require_writable([report], input_paths)
-    model = as_model(model)
+    model = as_model(model).dated(as_of)
     if not isinstance(target, str | None):
         raise InputError(f"{option('target')} must be the name of a column of the data.")
     target = target or model.target
@@ -145,7 +149,7 @@ def evaluate(
                     metrics = replace(metrics, auc_se=None)
                 result = replace(result, metrics=auc.with_delong_interval(metrics))
     warnings = check_predictions(model, result.metrics, None, result.stability, result.dropped_rows)
-    diagnostics = [*result.diagnostics, *warnings]
+    diagnostics = [*result.diagnostics, *filter(None, [model.assumed]), *warnings]
     evaluation = Evaluation(
         replace(result, diagnostics=diagnostics, files=paths_among(*input_paths))
     )
@@ -239,7 +243,7 @@ def _chunk_totals(
 ) -> _ChunkTotals:
     """Predict one chunk and sum it up. `subsample_rows` are positions in the whole table."""
     rows = labelled_rows(model, chunk.table(), target)
-    inputs = model.terms.read(rows.table)
+    inputs = model.read(rows.table)
     rows, eta = predictable_rows(model, rows, inputs)
     sums = totals(model, eta, rows.labels, rows.weights, binned=True)
     return _ChunkTotals(

@@ -27,6 +27,7 @@ from ogive.methods.imputation.stacked_tables import (
     completed_tables,
     imputation_column,
 )
+from ogive.methods.preparation.as_of import candidate_predictors, with_dates_to_count
 from ogive.methods.preparation.formula_terms import formula_columns
 from ogive.methods.preparation.given_terms import require_named_features, sparse_route
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
@@ -67,6 +68,7 @@ def analyse(
     options = builder.options
     request, roles, predictors = _request_and_predictors(table, target, builder)
     source = table_source(table, roles, predictors, needs_all=isinstance(request.terms, Formula))
+    source = with_dates_to_count(request, source, options.as_of)
     # One source for each imputation that the table holds; usually there is just one.
     tables = completed_tables(without_coded_outcomes(request, source))
     summary = tables[0].data_summary
@@ -110,7 +112,7 @@ def _request_and_predictors(
         # Each predictor's name, with whether to read it as a category even if it holds numbers.
         predictors = {
             name: name in roles.categorical
-            for name in roles.candidate_predictors(table.names)
+            for name in candidate_predictors(roles, table.names)
             if name not in target_columns
         }
     if isinstance(table, SparseTable):
@@ -171,10 +173,11 @@ def fit_and_gather(
     diagnostics = _notes_on_data(problem)
 
     n_used = source.data_summary.n_table_rows
+    model = with_ranges(fit.model, source)
     predicted = None
     if held_out is not None:
         held_out = held_out.with_classes(source.rows.outcome)
-        held_out, eta, notes = predict_with_notes(fit.model, held_out, is_held_out=True)
+        held_out, eta, notes = predict_with_notes(model, held_out, is_held_out=True)
         predicted = PredictedRows(held_out, eta)
         diagnostics += notes
         n_used = rows_in_either(source.rows, held_out)
@@ -183,7 +186,7 @@ def fit_and_gather(
     n_dropped = n_input_rows - n_used
 
     completed: dict[str, Any] = {
-        "model": with_ranges(fit.model, source),
+        "model": model,
         "coefficients": _reported_coefficients(fit, request),
         "diagnostics": diagnostics + fit.diagnostics,
     }

@@ -29,6 +29,7 @@ from ogive.model.terms.formula.syntax import Node, columns_in
 from ogive.model.terms.formula.target import Target, out_of
 from ogive.solve.linear import Solver
 from ogive.solve.network import layer_sizes
+from ogive.tables.as_of import AsOf
 from ogive.tables.columns import Label
 from ogive.tables.table import Table, name_key
 
@@ -77,6 +78,7 @@ class RequestBuilder:
         self._roles = self._from_options(
             Roles,
             period=None if period is None else str(period),
+            as_of=None,  # it needs the table's names
             ignore=_column_names(options.ignore),
             categorical=_column_names(options.categorical),
         )
@@ -109,6 +111,10 @@ class RequestBuilder:
         names
             The names of the table's columns.
         """
+        if self.options.as_of is not None:
+            as_of = AsOf.of(self.options.as_of, names)
+            as_of.require_among(names)
+            self._roles = replace(self._roles, as_of=as_of)
         if is_formula(target) and target not in names:
             request, roles = self._build_from_formula(target, names)
         else:

@@ -72,6 +72,7 @@ def fit(data: str, target: str | None, formula: str | None, as_json: bool, **opt
 )
 @click.option("--sort", is_flag=True, help="List the rows by falling risk.")
 @click.option("--top", type=int, metavar="N", help="List only the N riskiest.")
+@flags("as_of")
 @reading_flags
 @reports_errors
 def predict(
@@ -83,6 +84,7 @@ def predict(
     adverse: bool,
     sort: bool,
     top: int | None,
+    as_of: str | None,
     **reading: Any,
 ) -> None:
     """Write each row's predicted class and probabilities, as CSV unless --out says otherwise.
@@ -104,7 +106,7 @@ def predict(
     require_writable([out], [model, *input_files(data)])
     if out is not None:
         writer_for(out)  # refuses a format before any work is done
-    fitted_model = load(model)
+    fitted_model = load(model).dated(as_of)
     with opened(data, **reading) as source:
         frames = prediction_frames(fitted_model, source, print_note, keep, reasons, adverse)
         if sort or top is not None:
@@ -121,7 +123,7 @@ def predict(
 @click.argument("data")
 @click.option("--target", metavar="COLUMN", help="The column of classes, if not the model's.")
 @click.option("--cluster", metavar="COLUMN", help="Groups of dependent rows, if not the fit's.")
-@flags("confidence")
+@flags("as_of", "confidence")
 @click.option("--classical", is_flag=True, help="DeLong's interval of the AUC, as R has it.")
 @click.option("--report", metavar="HTML", help="Write a page that explains the results.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object.")
@@ -162,8 +164,11 @@ _DIALECTS: Final = (
 @click.option("--reasons", type=int, metavar="N", help="Add the N columns that contribute most.")
 @click.option("--adverse", is_flag=True, default=None, help="Only reasons that raise the risk.")
 @click.option("--out", metavar="FILE", help="Write to a file instead of standard output.")
+@flags("as_of")
 @reports_errors
-def export(model: str, file_format: str, out: str | None, **sql_flags: Any) -> None:
+def export(
+    model: str, file_format: str, out: str | None, as_of: str | None, **sql_flags: Any
+) -> None:
     """Write a model as SQL or ONNX that goes from raw columns to probabilities.
 
     \b
@@ -181,7 +186,7 @@ def export(model: str, file_format: str, out: str | None, **sql_flags: Any) -> N
         require_suffix(out, f".{file_format}")
     options = {name: value for name, value in sql_flags.items() if value not in (None, ())}
     if file_format == "sql":
-        text = ogive.to_sql(model, **options) + "\n"
+        text = ogive.to_sql(model, as_of=as_of, **options) + "\n"
         if out is None:
             print_text([text])
             return
@@ -191,7 +196,7 @@ def export(model: str, file_format: str, out: str | None, **sql_flags: Any) -> N
             raise InputError(f"--{next(iter(options))} does not apply to ONNX.")
         if out is None and is_terminal():
             raise InputError("ONNX is not text. Name a file for it with --out.")
-        content = ogive.to_onnx(model).SerializeToString()
+        content = ogive.to_onnx(model, as_of=as_of).SerializeToString()
         if out is None:
             print_bytes(content)
             return

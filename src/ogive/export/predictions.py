@@ -92,7 +92,7 @@ def prediction_frames(
     if not n_rows:
         raise InputError("There are no rows to predict.")
 
-    notes: list[DataNote] = [*unseen_notes(audit.unseen)]
+    notes: list[DataNote] = [*filter(None, [model.assumed]), *unseen_notes(audit.unseen)]
     if n_unpredicted:
         notes.append(UnscoredRows(n_unpredicted, n_rows, first_unpredicted))
     notes += outside_range_notes(outside, n_rows)

@@ -83,6 +83,8 @@ def fit_scorecard(problem: Problem, method: PointsScorecard) -> Fit:
         replace(model_spec, features=terms), [card.coefficients(terms)], np.r_[1.0, means]
     )
     notes = notes_on_copies(source.units, source.roles, "scorecard")
+    for name, encoder in terms.dates.items():
+        notes += encoder.notes_on_dates(source.summaries[name])
     notes += _notes_on_unused_columns(
         [*source.columns], terms, request.signs, is_edited=edited is not None
     )

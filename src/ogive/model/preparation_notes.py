@@ -7,6 +7,7 @@ they concern. The package `report` turns them into sentences.
 from typing import Literal
 
 from ogive._util.diagnostic import Diagnostic
+from ogive.tables.as_of import AsOf
 
 # Columns
 
@@ -22,7 +23,22 @@ class KindPassedOver(Diagnostic, frozen=True):
 
 
 class DateAsDays(Diagnostic, frozen=True):
-    """A date enters the model as days since 1970."""
+    """A date enters the model as a day of the calendar."""
+
+
+class DateAsRecency(Diagnostic, frozen=True):
+    """A date enters the model as the days before `as_of`."""
+
+    as_of: AsOf
+
+
+class DatesAfterAsOf(Diagnostic, frozen=True):
+    """Some training dates come after `as_of`, by up to `most_days`, and may leak the outcome."""
+
+    as_of: AsOf
+    most_days: float
+
+    severity = "warning"
 
 
 class FilledValues(Diagnostic, frozen=True):

@@ -17,6 +17,7 @@ from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import InputError
 from ogive.numerics.kernels.threads import each
 from ogive.numerics.kernels.vectors import tally
+from ogive.tables.as_of import AsOf
 from ogive.tables.columns import Label, Levels, Numbers
 from ogive.tables.limits import MOST_LEVELS
 from ogive.tables.number_blocks import stacked
@@ -216,7 +217,7 @@ def _cut(rows: Floats, lengths: list[int]) -> Iterable[Floats]:
 
 
 class NumberSummary(msgspec.Struct, frozen=True, eq=False, gc=False):
-    """The summary of a numeric or date column. `is_date` and `day_first` are as in `Numbers`."""
+    """The summary of a numeric or date column. What it says of dates is as in `Numbers`."""
 
     n_observed: int
     n_missing: int
@@ -225,6 +226,7 @@ class NumberSummary(msgspec.Struct, frozen=True, eq=False, gc=False):
     is_date: bool
     day_first: bool | None
     extremes: Extremes
+    as_of: AsOf | None = None
 
     @classmethod
     def of_long(cls, cells: Numbers, weights: Floats | None) -> "NumberSummary":
@@ -239,7 +241,8 @@ class NumberSummary(msgspec.Struct, frozen=True, eq=False, gc=False):
         if not (values[:_FIRST_ROWS] % 1).any() and (values == np.floor(values)).all():
             integers = IntegerSample.among(*_counted(values, extremes, weights is None))
         n_missing = len(cells.values) - len(values)
-        return cls(len(values), n_missing, integers, cells.is_date, cells.day_first, extremes)
+        dates = cells.is_date, cells.day_first
+        return cls(len(values), n_missing, integers, *dates, extremes, cells.as_of)
 
     @classmethod
     def of_short(cls, columns: Sequence[Numbers], weights: Floats | None) -> list["NumberSummary"]:
@@ -255,8 +258,9 @@ class NumberSummary(msgspec.Struct, frozen=True, eq=False, gc=False):
                 cells = columns[len(summaries)]
                 integers = None if has_fractions[k] else ordered.integer_sample(k)
                 n_missing = n_rows - n_observed
+                dates = cells.is_date, cells.day_first
                 summaries.append(
-                    cls(n_observed, n_missing, integers, cells.is_date, cells.day_first, extremes)
+                    cls(n_observed, n_missing, integers, *dates, extremes, cells.as_of)
                 )
         return summaries
 
@@ -270,6 +274,7 @@ class NumberSummary(msgspec.Struct, frozen=True, eq=False, gc=False):
             self.is_date or other.is_date,
             other.day_first if self.day_first is None else self.day_first,
             self.extremes + other.extremes,
+            self.as_of or other.as_of,
         )
 
     @property

@@ -21,6 +21,7 @@ from ogive._util.diagnostic import DataNote, without_repeats
 from ogive._util.errors import InputError, option
 from ogive._util.forks import require_polars
 from ogive.numerics.kernels.threads import each
+from ogive.tables.as_of import AsOf, days_before
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.formatting import listed, quoted
 from ogive.tables.notes import ReadingDecision
@@ -336,6 +337,19 @@ class Table:
         """
         key = (name, "dates", day_first)
         return self._read(key, lambda: self.cells(name).dates(day_first)).values
+
+    def days_before(self, name: str, as_of: AsOf, day_first: bool | None = None) -> Floats:
+        """A column of dates as the days before `as_of`. An imputed cell has its donor's days."""
+
+        def read() -> Numbers:
+            dates = self.cells(name).dates(day_first).values
+            if as_of.column is None:
+                return Numbers(days_before(dates, as_of.day))
+            as_of.require_among(self._positions)
+            ends = self.cells(as_of.column).dates(as_of.day_first).values
+            return Numbers(days_before(dates, ends))
+
+        return self._read((name, "days_before", as_of, day_first), read).values
 
     def levels(self, name: str, known: Sequence[str] = ()) -> Levels:
         """The column as categories.

@@ -87,7 +87,8 @@ def _what_needs_names(request: FitRequest, roles: Roles) -> str | None:
 def _training_ranges(terms: Terms, source: Source) -> Baseline:
     """The baseline of an estimator, which has only each number's range in the training rows."""
     encoders = terms.number.values()
-    if source.is_streamed or any(number.special or number.fill is not None for number in encoders):
+    has_stand_ins = any(number.special or number.fill is not None for number in encoders)
+    if source.is_streamed or terms.dates or has_stand_ins:
         return Baseline.of_ranges(terms, source.summaries)
     columns = source.rows.typed(dict.fromkeys(terms.number, False))
     return Baseline.of_numbers({name: cell_values(cells) for name, cells in columns.items()})

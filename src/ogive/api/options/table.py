@@ -12,6 +12,7 @@ that has a field of the same name.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from datetime import date
 from typing import Annotated, Any, Final, Literal, get_args
 
 from ogive._util.files import PathLike
@@ -131,6 +132,15 @@ class Options:
     ] = None
     categorical: Annotated[
         Texts | None, Option(TERMS, declaration.several("COLUMN"), "Read a column as levels.")
+    ] = None
+    as_of: Annotated[
+        str | date | None,
+        Option(
+            TERMS,
+            Value("DATE|COLUMN"),
+            "Turn each date into the days before this.",
+            "It is a date such as 2024-06-30, or a column with each row's own date.",
+        ),
     ] = None
     missing: Annotated[
         Literal["drop", "fill", "impute"] | None,

@@ -328,7 +328,9 @@ def _training_values(
     Rows with a missing value or a special code are left out.
     """
     columns = columns_of(expression)
-    table, counts = _counted_rows(source, is_cbind, columns or [*source.columns])
+    as_of = base.as_of.columns if base.as_of else []
+    needed = list(dict.fromkeys([*(columns or source.columns), *as_of]))
+    table, counts = _counted_rows(source, is_cbind, needed)
     encoders = [
         msgspec.structs.replace(encoder, fill=None, stand_in=np.nan)
         if isinstance(encoder, DenseEncoder)

@@ -29,6 +29,7 @@ from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.matrix import Matrix, matrix_design
 from ogive.numerics.kernels.vectors import looked_up
 from ogive.solve.objectives.data import Block
+from ogive.tables.as_of import AsOf
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.notes import DropCause, DroppedRows
 from ogive.tables.summaries import Summary, summarise
@@ -79,6 +80,8 @@ class Roles:
     #: Columns that are categories even if they hold numbers.
     categorical: tuple[str, ...] = ()
     row_names: str | None = None
+    #: What dates are counted back from. Its column is a predictor only where a formula names it.
+    as_of: AsOf | None = None
 
     def __post_init__(self) -> None:
         for role in (*_DESIGN_ROLES, "by"):
@@ -95,7 +98,8 @@ class Roles:
     @property
     def carried_columns(self) -> list[str]:
         """The columns that every chunk of rows must have, besides the target and the predictors."""
-        others = (name for name in (self.by, self.period) if name is not None)
+        as_of = self.as_of.column if self.as_of else None
+        others = (name for name in (self.by, self.period, as_of) if name is not None)
         return [*dict.fromkeys([*self.design_columns, *others])]
 
     @property
@@ -106,6 +110,7 @@ class Roles:
     def candidate_predictors(self, names: Iterable[str]) -> list[str]:
         """The columns whose roles, if any, allow them to be predictors."""
         claimed = {self.target, self.row_names, self.period, *self.ignore, *self.design_columns}
+        claimed.update(self.as_of.columns if self.as_of else ())
         return [name for name in names if name not in claimed]
 
 
@@ -134,6 +139,8 @@ class Observations:
     repeats: Floats | None = None
     #: The stratum of each of a survey's sampling units, also of those that have no row here.
     strata: Ints | None = None
+    #: What `typed` counts dates back from.
+    as_of: AsOf | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -224,15 +231,21 @@ class Observations:
         return rows.without(codes < 0, DropCause("unknown_class"))
 
     def typed(self, columns: ColumnSelection) -> dict[str, Numbers | Levels]:
-        """Read each of `columns` as numbers or as levels."""
+        """Read each of `columns` as numbers or as levels, and dates as days before any `as_of`."""
         if not columns:  # as of a bare matrix
             return {}
         table = self.table
         table.fetch_together(columns)
-        return {
+        typed = {
             name: table.levels(name) if as_levels else table.column(name)
             for name, as_levels in columns.items()
         }
+        if (as_of := self.as_of) is not None:
+            for name, cells in typed.items():
+                if isinstance(cells, Numbers) and cells.is_date and name != as_of.column:
+                    days = table.days_before(name, as_of, cells.day_first)
+                    typed[name] = replace(cells, values=days, as_of=as_of)
+        return typed
 
     def summaries(self, columns: ColumnSelection) -> dict[str, Summary]:
         """Summarise each of `columns` under the rows' weights."""

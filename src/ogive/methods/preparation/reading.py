@@ -16,6 +16,7 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive._util.checks import MOST_CLASSES
 from ogive._util.errors import InputError, option
+from ogive.methods.preparation.as_of import counting_back
 from ogive.methods.preparation.binomial_counts import (
     FAILURE_AND_SUCCESS,
     counted_outcome,
@@ -171,7 +172,7 @@ def _usable_rows(table: Table, roles: Roles) -> Observations:
     weights = None if weight_column is None else read_weights(table, weight_column, are_counts)
     outcome = counted_outcome(target, table) if target.counts else target.levels(table)
     rows = with_clusters_and_strata(Observations(table, outcome, weights, are_counts), roles)
-    rows = rows.labelled(target.name)
+    rows = counting_back(rows.labelled(target.name), roles.as_of)
     if target.counts:
         rows = split_counts(rows, target)
     elif (shares := _target_shares(outcome, roles)) is not None:

@@ -25,7 +25,9 @@ from ogive._util.errors import InputError
 from ogive._util.limits import require_memory
 from ogive.model.terms.assembly import assembled
 from ogive.model.terms.encoders.base import CodedEncoder, DenseEncoder, Encoder, SparseEncoder
+from ogive.model.terms.encoders.dates import DateEncoder
 from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.encoders.recency import RecencyEncoder
 from ogive.model.terms.factors import (
     Bins,
     Category,
@@ -46,6 +48,7 @@ from ogive.numerics.kernels.threads import chunk_bounds, each
 from ogive.numerics.kernels.vectors import looked_up
 from ogive.numerics.matrices.design import Design
 from ogive.numerics.matrices.explicit import is_small
+from ogive.tables.as_of import AsOf
 from ogive.tables.number_blocks import MIN_WIDE_COLUMNS
 from ogive.tables.short_frames import ShortFrame
 from ogive.tables.table import Table
@@ -220,6 +223,27 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     def sparse(self) -> dict[str, SparseEncoder]:
         """The encoder of each sparse block."""
         return self._by_variable(SparseEncoder)
+
+    @cached_property
+    def dates(self) -> dict[str, DateEncoder | RecencyEncoder]:
+        """The encoder of each column of dates."""
+        return {e.column: e for e in self.encoders if isinstance(e, DateEncoder | RecencyEncoder)}
+
+    @cached_property
+    def as_of(self) -> AsOf | None:
+        """What its dates are counted back from, if any are."""
+        return next((e.as_of for e in self.dates.values() if isinstance(e, RecencyEncoder)), None)
+
+    def dated(self, as_of: AsOf) -> "Terms":
+        """The same terms with dates counted back from another `as_of`. The last result is kept."""
+        last: Terms | None = vars(self).get("_last_dated")
+        if last is None or last.as_of != as_of:
+            encoders = [
+                msgspec.structs.replace(e, as_of=as_of) if isinstance(e, RecencyEncoder) else e
+                for e in self.encoders
+            ]
+            last = vars(self)["_last_dated"] = Terms(encoders, self.terms, self.random)
+        return last
 
     def _by_variable(self, form: type[_Form]) -> dict[str, _Form]:
         return {name: e for e in self.encoders if isinstance(e, form) for name in e.variables()}

@@ -12,11 +12,18 @@ from ogive.model.terms.encoders.base import Encoder
 from ogive.model.terms.encoders.categories import CategoryEncoder
 from ogive.model.terms.encoders.dates import DateEncoder
 from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.encoders.recency import RecencyEncoder
 from ogive.model.terms.encoders.ticked import TickedEncoder
 from ogive.tables.summaries import Summary
 
 #: A column gets the first that recognises it. The last three together recognise every column.
-ENCODERS: list[type[Encoder]] = [TickedEncoder, DateEncoder, NumberEncoder, CategoryEncoder]
+ENCODERS: list[type[Encoder]] = [
+    TickedEncoder,
+    RecencyEncoder,
+    DateEncoder,
+    NumberEncoder,
+    CategoryEncoder,
+]
 
 
 def encoder_for(summary: Summary, as_typed: bool = False) -> type[Encoder]:
