@@ -37,6 +37,7 @@ FITS = {
     "auto": {"target": "y", "auto": True},
     "scorecard": {"target": "y", "scorecard": True},
     "text": {"target": "y ~ x", "text": "note"},
+    "recency": {"target": "y ~ x + day", "as_of": "2025-01-01"},
     "softmax": {"target": "grade ~ x + plan + day"},
     "ovr": {"target": "grade ~ x + plan", "multiclass": "ovr", "C": 1.0},
     "ordinal": {"target": "grade ~ x + plan + day", "multiclass": "ordinal"},

@@ -88,6 +88,7 @@ _NO_NAME: Final = "\0"
 )
 @click.option("--sort", is_flag=True, help="List the rows by falling risk.")
 @click.option("--top", metavar="N|P%", help="List only the riskiest: 500 rows, or 10%.")
+@flags("as_of")
 @reading_flags
 @reports_errors
 def predict(
@@ -99,6 +100,7 @@ def predict(
     adverse: bool,
     sort: bool,
     top: str | None,
+    as_of: str | None,
     **reading: Any,
 ) -> None:
     """Write each row's predicted class and probabilities, as CSV unless --out says otherwise.
@@ -124,7 +126,7 @@ def predict(
     listed = Top.parse(top) if top is not None else Top() if sort else None
     kept = [None if name == _NO_NAME else name for name in keep]
     has_types = out is not None and keeps_types(out)
-    fitted_model = load(model)
+    fitted_model = load(model).dated(as_of)
     with opened(data, **reading) as source:
         frames = prediction_frames(
             fitted_model, source, print_note, kept, reasons, adverse, listed, has_types
@@ -141,7 +143,7 @@ def predict(
 @click.argument("data")
 @click.option("--target", metavar="COLUMN", help="The column of classes, if not the model's.")
 @click.option("--cluster", metavar="COLUMN", help="Groups of dependent rows, if not the fit's.")
-@flags("confidence")
+@flags("as_of", "confidence")
 @click.option("--classical", is_flag=True, help="DeLong's interval of the AUC, as R has it.")
 @click.option("--report", metavar="HTML", help="Write a page that explains the results.")
 @click.option("--table", metavar="FILE", help="Write the gains table, as .xlsx, .csv, .docx, etc.")
@@ -183,8 +185,9 @@ _DIALECTS: Final = (
 @click.option("--adverse", is_flag=True, default=None, help="Only reasons that raise the risk.")
 @click.option("--rows", type=int, metavar="N", help="A workbook's rows.  [default: 1000]")
 @click.option("--out", metavar="FILE", help="Write to a file instead of standard output.")
+@flags("as_of")
 @reports_errors
-def export(model: str, file_format: str, out: str | None, **given: Any) -> None:
+def export(model: str, file_format: str, out: str | None, as_of: str | None, **given: Any) -> None:
     """Write a model as SQL, ONNX or a workbook that goes from raw columns to probabilities.
 
     \b
@@ -208,11 +211,11 @@ def export(model: str, file_format: str, out: str | None, **given: Any) -> None:
     if file_format == "xlsx":
         if out is None:
             raise InputError("A workbook is not text. Name a file for it with --out.")
-        ogive.to_xlsx(model, out, **options)
+        ogive.to_xlsx(model, out, as_of=as_of, **options)
         print_note(f"Wrote {out}. Paste rows under the headings on its first sheet.")
         return
     if file_format == "sql":
-        text = ogive.to_sql(model, **options) + "\n"
+        text = ogive.to_sql(model, as_of=as_of, **options) + "\n"
         if out is None:
             print_text([text])
             return
@@ -220,7 +223,7 @@ def export(model: str, file_format: str, out: str | None, **given: Any) -> None:
     else:
         if out is None and is_terminal():
             raise InputError("ONNX is not text. Name a file for it with --out.")
-        content = ogive.to_onnx(model).SerializeToString()
+        content = ogive.to_onnx(model, as_of=as_of).SerializeToString()
         if out is None:
             print_bytes(content)
             return

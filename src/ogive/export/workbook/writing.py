@@ -8,6 +8,7 @@ from xlsxwriter.utility import xl_range
 from ogive._util.checks import require_count
 from ogive._util.errors import InputError, option
 from ogive._util.files import PathLike, replacing, require_suffix, require_writable
+from ogive.export.dates import dated_for_export
 from ogive.export.output_columns import output_columns
 from ogive.export.workbook.inputs import WorkbookExporter
 from ogive.export.workbook.probabilities import results
@@ -23,6 +24,7 @@ from ogive.export.workbook.sheets import (
 )
 from ogive.export.writers import EXCEL_ROWS, new_workbook, write_cell
 from ogive.model.model import Model, as_model
+from ogive.tables.as_of import DateOrColumn
 
 #: The most formulas in a workbook, which then takes minutes to write and to open.
 MOST_FORMULAS: Final = 5_000_000
@@ -55,7 +57,9 @@ _LEAST_WIDTH: Final = 12
 _MOST_WIDTH: Final = 44
 
 
-def to_xlsx(model: Any, path: PathLike, *, rows: int = 1000) -> None:
+def to_xlsx(
+    model: Any, path: PathLike, *, rows: int = 1000, as_of: DateOrColumn | None = None
+) -> None:
     """Write a workbook for Excel or LibreOffice, whose formulas score the rows pasted into it.
 
     Its first sheet has the model's raw columns, and then those of `ogive predict`. The second lists
@@ -69,11 +73,13 @@ def to_xlsx(model: Any, path: PathLike, *, rows: int = 1000) -> None:
         The .xlsx file to write. A failure leaves any earlier file as it was.
     rows
         How many rows the formulas are filled down for.
+    as_of
+        For a model fitted with `as_of`, the date or column that the formulas count dates back from.
     """
     require_suffix(path, ".xlsx")
     require_writable([path], [model])
     require_count(option("rows"), rows, 1)
-    model = as_model(model)
+    model = dated_for_export(as_model(model), as_of)
     _require_exportable(model)
     sheets = Sheets(model.table_columns())
     _introduce(sheets, model)

@@ -12,6 +12,7 @@ from ogive.model.terms.encoders.base import Encoder
 from ogive.model.terms.encoders.categories import CategoryEncoder
 from ogive.model.terms.encoders.dates import DateEncoder
 from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.encoders.recency import RecencyEncoder
 from ogive.model.terms.encoders.text import TextEncoder
 from ogive.model.terms.encoders.ticked import TickedEncoder
 from ogive.tables.summaries import Summary
@@ -20,6 +21,7 @@ from ogive.tables.summaries import Summary
 ENCODERS: list[type[Encoder]] = [
     TextEncoder,
     TickedEncoder,
+    RecencyEncoder,
     DateEncoder,
     NumberEncoder,
     CategoryEncoder,
