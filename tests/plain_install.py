@@ -5,7 +5,9 @@ hidden, so it runs alike in a development environment and in a plain one.
 """
 
 import json
+import sqlite3
 import sys
+from contextlib import closing
 from datetime import date
 from importlib.abc import MetaPathFinder
 from importlib.machinery import PathFinder
@@ -53,6 +55,12 @@ def use_the_command():
     command("evaluate", "model.json", PENGUINS)
     command("predict", "model.json", PENGUINS, "--out", "predictions.xlsx")
     command("fit", "predictions.xlsx", "--formula", "prediction ~ 1")
+    with closing(sqlite3.connect("rows.db")) as database:
+        database.executescript("CREATE TABLE t (y); INSERT INTO t VALUES (0), (1), (1)")
+    Path("rows.jsonl").write_text('{"y": 0}\n{"y": 1}\n{"y": 1}\n')
+    Path("rows.arff").write_text("@relation r\n@attribute y {0,1}\n@data\n0\n1\n1\n")
+    for name in ("rows.db", "rows.jsonl", "rows.arff"):
+        command("fit", name, "--formula", "y ~ 1")
 
 
 def use_python():
@@ -72,6 +80,7 @@ def use_python():
 def refusals(analysis):
     Path("rows.parquet").write_bytes(b"PAR1\0PAR1")
     Path("rows.dta").write_bytes(b"<stata_dta>")
+    Path("rows.duckdb").write_bytes(bytes(8) + b"DUCK@" + bytes(7))
     Path("lake/_delta_log").mkdir(parents=True)
     Path("lake/rows.parquet").write_bytes(b"PAR1\0PAR1")
 
@@ -81,6 +90,7 @@ def refusals(analysis):
     return {
         "dask": [fit(PENGUINS, "--scheduler", "never-reached")],
         "delta": [fit("lake")],
+        "duckdb": [fit("rows.duckdb")],
         "onnx": [command("export", "model.json", "--to", "onnx", status=2)],
         "pandas": [refusal(analysis.marginal_effects)],
         "parquet": [

@@ -1,4 +1,4 @@
-"""Tables from pandas, polars and Arrow frames, dicts of columns and NumPy matrices.
+"""Tables from pandas, polars and Arrow frames, Arrow streams, dicts of columns and NumPy matrices.
 
 This module recognises the container and finds its columns, without importing any frame library.
 `conversion` then converts each column when it is first used.
@@ -6,7 +6,8 @@ This module recognises the container and finds its columns, without importing an
 
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import compress
@@ -17,6 +18,7 @@ import numpy as np
 from ogive._util.arrays import Array, Mask
 from ogive._util.diagnostic import DataNote
 from ogive._util.errors import InputError
+from ogive._util.extras import import_optional
 from ogive._util.forks import require_polars
 from ogive.tables.conversion import ColumnConverter
 from ogive.tables.indexes import matched_by_index
@@ -32,8 +34,10 @@ _TEXT: Final = (str, bytes)
 _FRAME_CLASSES: Final = {
     "pandas": ("DataFrame",),
     "polars": ("DataFrame", "LazyFrame"),
-    "pyarrow": ("Table", "RecordBatch", "RecordBatchReader"),
+    "pyarrow": ("Table", "RecordBatch"),
 }
+# These have Arrow's stream interface too, but are single columns.
+_COLUMN_CLASSES: Final = {"Series", "ChunkedArray"}
 # polars' plain numbers. Its integers count as floats, since they may have missing values.
 _POLARS_NUMBERS: Final = {"Float32": np.float32} | dict.fromkeys(
     ["Float64", "Int64", "Int32", "Int16", "Int8", "UInt32", "UInt16", "UInt8"], np.float64
@@ -43,8 +47,32 @@ UNNAMED_INDEX: Final = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def is_frame(obj: object) -> bool:
-    """Whether this is a pandas, polars or Arrow table. None of those libraries is imported."""
+    """Whether this is a pandas, polars or Arrow table, or an Arrow stream. Nothing is imported."""
     return not isinstance(obj, np.ndarray) and _library(obj) is not None
+
+
+def is_stream(obj: object) -> bool:
+    """Whether this gives its rows through Arrow's stream interface, and is no frame in memory."""
+    return _library(obj) == "stream"
+
+
+def stream_reader(stream: Any) -> Any:
+    """Open an Arrow stream as a `pyarrow.RecordBatchReader`. Some can be opened only once."""
+    pa = import_optional("pyarrow", f"Reading a {type(stream).__name__}")
+    with explaining_stream_errors():
+        return pa.RecordBatchReader.from_stream(stream)
+
+
+@contextmanager
+def explaining_stream_errors() -> Iterator[None]:
+    """Turn the failure of a stream's producer into an InputError."""
+    import pyarrow as pa
+
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise InputError(f"Cannot read the Arrow stream: {cause}.") from error
 
 
 def collected(obj: Any) -> Any:
@@ -53,8 +81,9 @@ def collected(obj: Any) -> Any:
         case "polars" if hasattr(type(obj), "collect"):
             require_polars("Collecting a lazy frame")
             return obj.collect()
-        case "pyarrow" if hasattr(obj, "read_all"):
-            return obj.read_all()
+        case "stream":
+            with stream_reader(obj) as reader, explaining_stream_errors():
+                return reader.read_all()
     return obj
 
 
@@ -227,7 +256,10 @@ def _is_eager_polars(frame: Any) -> bool:
 
 
 def _library(obj: object) -> str | None:
-    """Which frame library the object is a table of: "pandas", "polars", "pyarrow" or None."""
+    """Which frame library the object is a table of: "pandas", "polars", "pyarrow" or None.
+
+    It is "stream" for any other table that has Arrow's stream interface.
+    """
     kind: Any = obj.__class__
     return _library_of(kind)
 
@@ -238,7 +270,8 @@ def _library_of(kind: type) -> str | None:
         module = sys.modules.get(library)
         if module and any(issubclass(kind, getattr(module, name, ())) for name in classes):
             return library
-    return None
+    is_column = any(base.__name__ in _COLUMN_CLASSES for base in kind.__mro__)
+    return "stream" if hasattr(kind, "__arrow_c_stream__") and not is_column else None
 
 
 def _open(frame: Any) -> tuple[list[Any], int, Callable[[Any], Any], Any]:
@@ -250,14 +283,15 @@ def _open(frame: Any) -> tuple[list[Any], int, Callable[[Any], Any], Any]:
             require_polars("Reading a polars frame")
             frame = collected(frame)
             return frame.columns, len(frame), frame.get_column, None
-        case "pyarrow":
+        case "pyarrow" | "stream":
             frame = collected(frame)
             names = [name for name in frame.schema.names if not UNNAMED_INDEX.fullmatch(name)]
             return names, len(frame), frame.column, None
     if not isinstance(frame, Mapping):
         raise InputError(
             f"Cannot read a table from {type(frame).__name__}. "
-            "Give a file's path, a pandas, polars or Arrow table, or a dict of columns."
+            "Give a file's path, a pandas, polars or Arrow table, an Arrow stream, or a dict of "
+            "columns."
         )
     index = None
     if set(map(type, frame.values())) != {list}:

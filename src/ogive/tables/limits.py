@@ -1,6 +1,6 @@
 """Limits on the size of what is read, set well above real use."""
 
-#: Columns in a text or Parquet file.
+#: Columns in a file or a query's result.
 MAX_COLUMNS = 50_000
 #: Bytes that a compressed file or a workbook may unpack to, when it is read whole.
 MAX_UNPACKED_BYTES = 2 * 1024**3

@@ -1,9 +1,11 @@
-"""Folders whose files store one column in different types."""
+"""Folders whose files store one column in different types, and folders that give columns."""
 
 import datetime as dt
+import math
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
@@ -72,3 +74,16 @@ def test_a_conflict_matters_only_if_the_column_is_used(tmp_path, values, memory)
     assert ogive.fit("y ~ x", tmp_path, memory=memory).n == 2 * ROWS
     with pytest.raises(InputError, match=r"'c' is stored as .*1.parquet and Float64 in"):
         ogive.fit("y ~ x + c", tmp_path, memory=memory)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+def test_one_partition_has_the_columns_of_a_model_that_was_fitted_on_many(tmp_path, suffix):
+    for site, y in [("a", [0, 0, 0, 1]), ("b", [0, 1])]:
+        (folder := tmp_path / f"site={site}" / "rows").mkdir(parents=True)
+        write = getattr(pl.DataFrame({"y": y}), f"write_{suffix.replace('jsonl', 'ndjson')}")
+        write(folder / f"part.{suffix}")
+    model = ogive.fit("y ~ site", tmp_path)
+    for path in (folder.parent, folder, folder / f"*.{suffix}", folder / f"part.{suffix}"):
+        assert model.predict_proba(path)[:, 1] == pytest.approx([0.5, 0.5])
+        assert ogive.evaluate(model, path).metrics.log_loss == pytest.approx(math.log(2))
+        assert read_table(path).names == ("y",)  # a fit has no use for a constant

@@ -1,4 +1,4 @@
-"""The two bases of every file format: `Contents` for the bytes, and `File` for the table.
+"""The bases of every file format: `Contents` for the bytes, and `File` for the table.
 
 `Contents` hides whether the bytes come from a plain file, a pipe, or a compressed file. `File` is
 the interface that each format implements on top of it.
@@ -16,23 +16,26 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, Final
 
 from ogive._util.errors import InputError
 from ogive._util.files import PathLike
+from ogive._util.limits import free_memory
 from ogive.tables import limits
 from ogive.tables.formats.options import ParserSettings
+from ogive.tables.formats.snapshot import stacked
 from ogive.tables.formats.table_chunk import TableChunk
 from ogive.tables.table import Origin, Table
 from ogive.tables.text_columns import Conventions
 
 #: The signature of a zip archive.
 ZIP: Final = b"PK\x03\x04"
-_UNSUPPORTED_SUFFIXES: Final = {
-    *(".json", ".jsonl", ".ndjson", ".xml", ".html", ".pdf", ".pkl", ".pickle", ".npy", ".npz"),
-    *(".feather", ".arrow", ".sas7bcat", ".rds", ".rdata", ".zst", ".arff"),
-}
+#: The signature of a SQLite database.
+SQLITE: Final = b"SQLite format 3\0"
+#: The size of the batches in which Python's objects become columns. Larger ones are slower.
+BATCH_BYTES: Final = 2**19
 # The function that opens each kind of compressed file, by a pattern for its signature.
 _COMPRESSIONS: Final[dict[bytes, Callable[[IO[bytes]], Any]]] = {
     rb"\x1f\x8b": gzip.open,
@@ -62,13 +65,12 @@ class Contents:
     def __init__(self, source: PathLike) -> None:
         self.title = "standard input" if source == "-" else os.fspath(source)
         self.path = Path(os.path.expanduser(source))
-        if self.path.suffix.lower() in _UNSUPPORTED_SUFFIXES:
-            raise InputError(
-                f"Cannot read {self.title}: {self.path.suffix} files are not supported. "
-                "Save the table as CSV, Excel or Parquet."
-            )
         self._piped: bytes | None = None  # kept, since a pipe gives its bytes only once
         self.size: int | None = None
+        if source != "-" and _is_sqlite_in_use(self.path):
+            self.head = SQLITE
+            self.is_packed = False
+            return
         with self._explaining_errors():
             if source == "-" or not self.path.is_file():
                 self._piped = sys.stdin.buffer.read() if source == "-" else self.path.read_bytes()
@@ -136,6 +138,22 @@ class Contents:
             raise InputError(f"Cannot read {self.title}: {cause}.") from None
 
 
+def _is_sqlite_in_use(path: Path) -> bool:
+    """Whether SQLite has a journal beside the file, which then must be opened by SQLite alone.
+
+    Closing a file releases all of a process's locks on it, even those of the caller's connection.
+    """
+    real_path = os.path.realpath(path)
+    has_journal = any(os.path.exists(real_path + suffix) for suffix in ("-wal", "-journal"))
+    return has_journal and os.path.isfile(real_path)
+
+
+def stamp(path: Path) -> tuple[int, int, int]:
+    """What shows that a file has changed: its size, time of modification and inode."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
 def _unpacked(file: IO[bytes]) -> Any:
     """A stream of the unpacked bytes, or `file` itself if it is not packed.
 
@@ -163,7 +181,7 @@ class File:
     """The interface of a file format.
 
     A format that is only read whole implements `whole`, or else `table`. One that can be streamed
-    also implements `chunks` and `cell_bytes`.
+    also implements `chunks` and `cell_bytes`, or is a `OnePassFile`.
     """
 
     #: The format's name in a message, such as "a workbook".
@@ -214,3 +232,30 @@ class File:
     def partitions(self) -> Sequence[int | None]:
         """The sections that Dask's workers can read apart, such as row groups. None is all rows."""
         return [None]
+
+
+class OnePassFile(File):
+    """A format that is read once from start to end, whether it is then held whole or streamed.
+
+    It implements only `scan`, and need not know its size or its columns' types beforehand.
+    """
+
+    #: Whether it names all its columns before its rows, so that files read together must agree.
+    has_header = True
+
+    def __init__(self, contents: Contents, options: ParserSettings) -> None:
+        super().__init__(contents, options)
+        # Text is typed as in a comma-separated file, where 1.234 is never a number of thousands.
+        self.conventions = replace(self.conventions, separator=",")
+
+    def scan(self, memory: int) -> Iterator[TableChunk]:
+        """The rows in small chunks, which may differ in their types. `memory` is in bytes."""
+        raise NotImplementedError
+
+    def whole(self) -> TableChunk:
+        return stacked(self.scan(free_memory() // 2), self.origin.title)
+
+    def unreadable(self, cause: object) -> InputError:
+        """The error for a file that cannot be read, with the first line of its `cause`."""
+        reason = str(cause).strip().partition("\n")[0].rstrip(".")
+        return InputError(f"Cannot read {self.origin.title}: {reason}.")

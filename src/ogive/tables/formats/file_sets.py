@@ -14,11 +14,19 @@ import polars as pl
 
 from ogive._util.errors import InputError
 from ogive._util.files import PathLike
+from ogive._util.limits import free_memory
 from ogive.tables.formats.detection import open_file
-from ogive.tables.formats.file import File
+from ogive.tables.formats.file import File, OnePassFile, stamp
 from ogive.tables.formats.listing import Listing, list_files
 from ogive.tables.formats.options import ParserSettings
-from ogive.tables.formats.table_chunk import TableChunk, common_order, concat_chunks, is_empty
+from ogive.tables.formats.snapshot import stacked
+from ogive.tables.formats.table_chunk import (
+    TableChunk,
+    common_order,
+    common_type,
+    concat_chunks,
+    is_empty,
+)
 from ogive.tables.formatting import listed
 from ogive.tables.table import Table
 
@@ -32,25 +40,45 @@ _PROBE_BYTES: Final = 2**22
 class MatchedFiles:
     """The files that a path stands for, which must all have one format.
 
-    `cell_bytes` is roughly what their cells take in memory, or None for a single file that can only
-    be read whole.
+    `cell_bytes` is roughly what their cells take in memory. It is None for a single file that can
+    only be read whole, and for files that are read in one pass, with `scan`. `whole_path` is as in
+    `list_files`.
     """
 
-    def __init__(self, source: PathLike, options: ParserSettings) -> None:
-        self.listing = list_files(source)
+    def __init__(self, source: PathLike, options: ParserSettings, whole_path: bool = False) -> None:
+        self.listing = list_files(source, whole_path)
         self._options = options
         first, *others = self.listing.paths
         self._first = open_file(first, options)  # kept, since a pipe gives its bytes only once
+        self.is_one_pass = isinstance(self._first, OnePassFile)
+        #: What a message calls the table.
+        self.title = self._first.origin.title if self.listing.is_one_file else self.listing.title
         self.cell_bytes = self._first.cell_bytes()
         for path in others:
             file = open_file(path, options)
-            size = _require_chunkable(file.cell_bytes(), path)
-            self.cell_bytes = _require_chunkable(self.cell_bytes, first) + size
             if file.kind != self._first.kind:
                 raise InputError(f"{path} is {file.kind}, but {first} is {self._first.kind}.")
+            if not self.is_one_pass:
+                size = _require_chunkable(file.cell_bytes(), path)
+                self.cell_bytes = _require_chunkable(self.cell_bytes, first) + size
+
+    def scan(self, memory: int) -> Iterator[TableChunk]:
+        """The chunks of all the files in order, if they are read in one pass."""
+        names: set[str] = set()
+        for k, path in enumerate(self.listing.paths):
+            file = open_file(path, self._options) if k else self._first
+            assert isinstance(file, OnePassFile)
+            for stored in file.scan(memory):
+                chunk = _in_listing(stored, self.listing, path)
+                names = names or set(chunk.frame.columns)
+                if file.has_header and (differing := names ^ set(chunk.frame.columns)):
+                    raise _differing_columns(self.listing, path, sorted(differing))
+                yield chunk
 
     def table(self) -> Table:
         """Read all the files whole, as one `Table`."""
+        if self.is_one_pass:
+            return stacked(self.scan(free_memory() // 2), self.title).table()
         if self.listing.is_one_file or self.cell_bytes is None:
             return self._first.table()
         if not (chunks := list(self.in_chunks(LARGEST_CHUNK).read())):
@@ -69,6 +97,23 @@ def _require_chunkable(size: int | None, path: Path) -> int:
     if size is None:
         raise InputError(f"Only CSV and Parquet files can be read in chunks, and not {path}.")
     return size
+
+
+def _in_listing(chunk: TableChunk, listing: Listing, path: Path) -> TableChunk:
+    """A chunk of one file as part of the whole table, with the columns that its folders give."""
+    frame = chunk.frame
+    if absent := [pair for pair in listing.folder_columns(path).items() if pair[0] not in frame]:
+        frame = frame.with_columns(pl.lit(value, pl.String).alias(name) for name, value in absent)
+    origin = chunk.origin
+    if not listing.is_one_file:
+        files = [(0, str(path))] if len(listing.paths) > 1 else []
+        origin = replace(origin, title=listing.title, files=files)
+    return replace(chunk, frame=frame, origin=origin, notes=(*listing.notes, *chunk.notes))
+
+
+def _differing_columns(listing: Listing, path: Path, names: Sequence[str]) -> InputError:
+    cause = f"{path} and {listing.paths[0]} differ in the columns {listed(names)}."
+    return InputError(" ".join([*map(str, listing.notes), cause]))
 
 
 class ChunkedFiles:
@@ -90,7 +135,7 @@ class ChunkedFiles:
         self._listing = listing
         self.paths = listing.paths
         self.chunk_bytes = size
-        self._stamps = {path: _stamp(path) for path in self.paths}
+        self._stamps = {path: stamp(path) for path in self.paths}
         first = open_file(self.paths[0], options)
         others = [open_file(path, options) for path in self.paths[1:] if first.stores_types]
         self._shared_types = SharedTypes.of([first, *others])
@@ -116,6 +161,11 @@ class ChunkedFiles:
         """Open one of the files, after checking that it has not changed."""
         self._require_unchanged(path)
         return open_file(path, self._options)
+
+    def row_count(self) -> int | None:
+        """The number of rows, if that is known without parsing them."""
+        counts = [self.file(path).row_count() for path in self.paths]
+        return None if None in counts else sum(filter(None, counts))
 
     def read(self, columns: Collection[str] | None = None) -> Generator[TableChunk, None, None]:
         """The chunks of all the files in order, with these columns, or all if None."""
@@ -144,25 +194,17 @@ class ChunkedFiles:
         wanted = [name for name in self.names if columns is None or name in columns]
         wanted = wanted or [self.names[0]]  # a frame without columns would have no rows
         in_folders = self._listing.folder_columns(path)
-        files = [(0, str(path))] if len(self.paths) > 1 else []
 
         def select(stored: list[str]) -> list[str]:
             if differing := sorted({*stored, *in_folders} ^ set(self.names)):
-                cause = f"{path} and {self.paths[0]} differ in the columns {listed(differing)}."
-                raise InputError(" ".join([*map(str, self._listing.notes), cause]))
+                raise _differing_columns(self._listing, path, differing)
             to_read = [name for name in wanted if name not in in_folders or name in stored]
             return to_read or stored[:1]
 
         chunks = self.file(path).chunks(self.chunk_bytes, select, partition)
         for chunk in map(self._shared_types.apply, chunks):
-            frame = chunk.frame
-            if absent := in_folders.keys() - frame.columns:
-                frame = frame.with_columns(
-                    pl.lit(in_folders[name], pl.String).alias(name) for name in absent
-                )
-            origin = replace(chunk.origin, title=self.origin.title, files=files)
-            notes = (*self._listing.notes, *chunk.notes)
-            yield replace(chunk, frame=frame[wanted], origin=origin, notes=notes)
+            placed = _in_listing(chunk, self._listing, path)
+            yield replace(placed, frame=placed.frame[wanted])
         self._require_unchanged(path)
 
     def _settle_orders(self, names: list[str]) -> dict[str, pl.Enum]:
@@ -181,14 +223,8 @@ class ChunkedFiles:
         return {name: common_order(name, seen) for name, seen in orders.items()}
 
     def _require_unchanged(self, path: Path) -> None:
-        if not path.exists() or _stamp(path) != self._stamps[path]:
+        if not path.exists() or stamp(path) != self._stamps[path]:
             raise InputError(f"{path} has changed since it was first read. Start again.")
-
-
-def _stamp(path: Path) -> tuple[int, int, int]:
-    """What shows that a file has changed: its size, time of modification and inode."""
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ino
 
 
 @dataclass(frozen=True)
@@ -222,7 +258,7 @@ class SharedTypes:
         for file, dtype in stored:
             if dtype not in examples and _has_values(file, name):
                 examples[dtype] = file.contents.path
-        common = _common_type(list(examples))
+        common = common_type(list(examples))
         if common is None:
             places = " and ".join(f"{kind} in {path}" for kind, path in examples.items())
             self.refusals[name] = (
@@ -249,22 +285,6 @@ class SharedTypes:
 def _has_values(file: File, name: str) -> bool:
     chunks = file.chunks(_PROBE_BYTES, lambda _: [name])
     return not all(is_empty(chunk.frame[name]) for chunk in chunks)
-
-
-def _common_type(dtypes: list[pl.DataType]) -> pl.DataType | None:
-    """A type that holds the values of all these with their meaning, or None if none does."""
-    if len(dtypes) < 2 or all(isinstance(dtype, pl.Enum) for dtype in dtypes):
-        return dtypes[0] if dtypes else pl.Null()
-    typed = [dtype for dtype in dtypes if dtype not in (pl.String, pl.Enum)]
-    are_dates = all(dtype in (pl.Date, pl.Datetime) for dtype in typed)
-    if not (are_dates or all(dtype.is_numeric() or dtype == pl.Boolean for dtype in typed)):
-        return None
-    if len(typed) < len(dtypes):
-        return pl.String()  # which is then typed as a CSV file's cells are
-    if are_dates:
-        return pl.Datetime("us")
-    samples = [pl.DataFrame(schema={"cells": dtype}) for dtype in dtypes]
-    return pl.concat(samples, how="vertical_relaxed").dtypes[0]
 
 
 def _cast(cells: pl.Series, dtype: pl.DataType) -> pl.Series:

@@ -24,7 +24,9 @@ from ogive.tables.notes import ReadingDecision
 
 # The names of files that hold tables. Hadoop, Hive, Trino and Dask give theirs no telling suffix.
 _TABLE_NAME: Final = re.compile(
-    r".*\.(parquet|pq|parq|csv|tsv|txt|gz|bz2|xz|part)|part-[-\w]+|\d{6,}_\d+[-\w]*", re.IGNORECASE
+    r".*\.(parquet|pq|parq|csv|tsv|txt|gz|bz2|xz|part|jsonl|ndjson|feather|arrow)"
+    r"|part-[-\w]+(\.json)?|\d{6,}_\d+[-\w]*",
+    re.IGNORECASE,
 )
 # What stands for a missing value in a folder's name such as year=2024.
 _HIVE_MISSING: Final = ("__HIVE_DEFAULT_PARTITION__", "")
@@ -36,7 +38,7 @@ _ADVICE: Final = "Export the table to plain Parquet files first."
 class Listing:
     """The files of one table, in the order of their names.
 
-    `title` is the path or glob as the user gave it, and `root` the folder that the search began in.
+    `title` is the path or glob as the user gave it, and only folders below `root` give columns.
     """
 
     title: str
@@ -62,10 +64,12 @@ class Listing:
         )
 
 
-def list_files(source: PathLike) -> Listing:
+def list_files(source: PathLike, whole_path: bool = False) -> Listing:
     """List the file, the tables in a folder or the matches of a glob.
 
     Empty files in a folder or glob are left out, and InputError is raised if none remains.
+    Folders such as year=2024 give columns if the search found them, or with `whole_path` if the
+    path spells them. So one day's folder has the columns of a model that was fitted on many.
     """
     title = os.fspath(source)
     path = Path(os.path.expanduser(source))
@@ -73,7 +77,7 @@ def list_files(source: PathLike) -> Listing:
         root = path
         candidates = set(_tables_in(path))
     elif os.path.exists(path) or not glob.has_magic(str(path)):
-        return Listing(title, path.parent, [path])
+        return Listing(title, Path(path.anchor) if whole_path else path.parent, [path])
     else:
         root = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
         candidates = set(_matches(path, root))
@@ -81,8 +85,10 @@ def list_files(source: PathLike) -> Listing:
         sorted(file for file in candidates if file.is_file() and file.stat().st_size)
     )
     if not paths:
-        raise InputError(f"Cannot read {title}: there are no CSV or Parquet files in it.")
-    return Listing(title, root, paths, notes)
+        raise InputError(
+            f"Cannot read {title}: there are no CSV, Parquet, JSON Lines or Arrow files in it."
+        )
+    return Listing(title, Path(path.anchor) if whole_path else root, paths, notes)
 
 
 def _is_auxiliary(path: Path, root: Path) -> bool:

@@ -20,6 +20,7 @@ class ReadingOptions(TypedDict, total=False):
     """The keywords for reading, in any function that takes a table. See `ogive.fit`."""
 
     sheet: str | int | None
+    query: str | None
     encoding: str | None
     separator: str | None
     decimal: Literal[".", ","] | None
@@ -35,7 +36,9 @@ class ParserSettings:
     Attributes
     ----------
     sheet : str or int
-        A workbook's sheet, by its name or its number from 1.
+        A workbook's sheet, by its name or its number from 1; or a database's table or view.
+    query : str
+        One SELECT statement, whose result on a database is the table.
     encoding : str
         The name of one of Python's codecs.
     separator : str
@@ -47,12 +50,19 @@ class ParserSettings:
     """
 
     sheet: str | int | None = None
+    query: str | None = None
     encoding: str | None = None
     separator: str | None = None
     decimal: str | None = None
     dates: str | None = None
 
     def __post_init__(self) -> None:
+        # Bytes that the terminal could not decode come as surrogates, which no database takes.
+        is_text = isinstance(self.query, str) and not re.search("[\0\ud800-\udfff]", self.query)
+        if self.query is not None and not is_text:
+            raise InputError(f"{option('query')} must be SQL as text, not {self.query!r}.")
+        if self.query is not None and self.sheet is not None:
+            raise InputError(f"Give {option('sheet')} or {option('query')}, not both.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"{option('decimal')} must be '.' or ',', not {self.decimal!r}.")
         if self.dates not in (None, "dmy", "mdy"):
@@ -76,6 +86,10 @@ class ParserSettings:
 
         Those two apply to any data. `source` is what the message calls it, such as "a workbook".
         """
+        if self.query is not None and "query" not in names:
+            raise InputError(
+                f"{option('query')} does not apply to {source}. It needs a SQLite or DuckDB file."
+            )
         allowed = (*names, "decimal", "dates")
         inapplicable = {name: value for name, value in vars(self).items() if name not in allowed}
         refuse_options(source, **inapplicable)

@@ -417,3 +417,11 @@ def weight_in_por(head: bytes, numeric_names: Sequence[str]) -> str | None:
         return None
     name = text[record.end() :][: int(record[1], 30)].decode("latin-1")
     return name if name in numeric_names else None
+
+
+# The readers that `detection.FORMATS` names.
+DTA: Final = partial(StatisticalPackageFile, suffix="dta")
+SAV: Final = partial(StatisticalPackageFile, suffix="sav")
+POR: Final = partial(StatisticalPackageFile, suffix="por")
+XPT: Final = partial(StatisticalPackageFile, suffix="xpt")
+SAS7BDAT: Final = partial(StatisticalPackageFile, suffix="sas7bdat")

@@ -4,6 +4,7 @@ Chunks are what most file readers produce, and what is streamed or sent to Dask'
 text is not parsed yet: `TableChunk.table` gives a `Table` that infers each column's type.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -48,6 +49,15 @@ class TableChunk:
         if isinstance(numbers, range):
             return np.arange(numbers.start, numbers.stop)
         return np.asarray(numbers)
+
+    def n_bytes(self) -> int:
+        """Roughly what its cells take in memory, at 8 bytes each or more."""
+        return int(max(self.frame.estimated_size(), 8 * math.prod(self.frame.shape)))
+
+    def rows(self, part: slice) -> "TableChunk":
+        """Some of the rows, which keep their numbers in the file."""
+        origin = replace(self.origin, positions=self.positions[part])
+        return replace(self, frame=self.frame[part], origin=origin)
 
     def table(self) -> Table:
         """The rows as a `Table`, whose columns are typed from this chunk's cells alone."""
@@ -117,6 +127,22 @@ def concat_chunks(chunks: Sequence[TableChunk]) -> TableChunk:
     frame = pl.concat(frames, how="vertical_relaxed")
     notes = without_repeats(*(chunk.notes for chunk in chunks))
     return replace(chunks[0], frame=frame, origin=origin, notes=notes)
+
+
+def common_type(dtypes: list[pl.DataType]) -> pl.DataType | None:
+    """A type that holds the values of all these with their meaning, or None if none does."""
+    if len(dtypes) < 2 or all(isinstance(dtype, pl.Enum) for dtype in dtypes):
+        return dtypes[0] if dtypes else pl.Null()
+    typed = [dtype for dtype in dtypes if dtype not in (pl.String, pl.Enum)]
+    are_dates = all(dtype in (pl.Date, pl.Datetime) for dtype in typed)
+    if not (are_dates or all(dtype.is_numeric() or dtype == pl.Boolean for dtype in typed)):
+        return None
+    if len(typed) < len(dtypes):
+        return pl.String()  # which is then typed as a CSV file's cells are
+    if are_dates:
+        return pl.Datetime("us")
+    samples = [pl.DataFrame(schema={"cells": dtype}) for dtype in dtypes]
+    return pl.concat(samples, how="vertical_relaxed").dtypes[0]
 
 
 def common_order(name: str, orders: Iterable[Sequence[str]]) -> pl.Enum:

@@ -1,5 +1,6 @@
 """Opening files or a frame: read whole if a fit would have room in memory, and else in chunks."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -9,14 +10,19 @@ from typing import Any, Final
 from ogive._util.checks import require_keywords
 from ogive._util.errors import InputError, option
 from ogive._util.files import is_path
+from ogive._util.forks import require_polars
 from ogive._util.limits import FIT_MEMORY_FACTOR, free_memory
 from ogive.numerics.chunks import connected, is_dask
+from ogive.tables.formats.database import JOURNAL_SUFFIXES
 from ogive.tables.formats.file_sets import LARGEST_CHUNK, MatchedFiles
 from ogive.tables.formats.listing import list_files
 from ogive.tables.formats.options import ParserSettings, refuse_options
 from ogive.tables.formats.reader import read_table
+from ogive.tables.formats.snapshot import Snapshot, read_ahead, stacked
+from ogive.tables.formats.table_chunk import TableChunk
+from ogive.tables.frames import convert_frame, explaining_stream_errors, is_stream, stream_reader
 from ogive.tables.sources.chunked_table import ChunkedTable, StreamedTable
-from ogive.tables.table import Table
+from ogive.tables.table import Origin, Table
 from ogive.tables.text_columns import Conventions
 
 #: The keywords that `opened` accepts.
@@ -43,30 +49,47 @@ def parse_size(size: str | float) -> int:
 
 def input_files(source: Any) -> list[Any]:
     """The files that reading `source` would open, so that a command does not write over them."""
-    return list_files(source).paths if is_path(source) else [source]
+    if not is_path(source):
+        return [source]
+    paths = list_files(source).paths
+    journals = (f"{path.resolve()}{suffix}" for path in paths for suffix in JOURNAL_SUFFIXES)
+    return [*paths, *filter(os.path.exists, journals)]
 
 
 @contextmanager
 def opened(
-    source: Any, memory: str | float | None = None, scheduler: str | None = None, **reading: Any
+    source: Any,
+    memory: str | float | None = None,
+    scheduler: str | None = None,
+    *,
+    whole_path: bool = False,
+    **reading: Any,
 ) -> Iterator[Table | ChunkedTable]:
     """Open a source as a `Table` in memory, or as a `ChunkedTable` if it is large or on Dask.
 
     Parameters
     ----------
-    source : path, data frame or dict of columns
-        A file, folder or glob, "-" for standard input, a frame in memory, or a Dask data frame.
+    source : path, data frame, Arrow stream or dict of columns
+        A file, folder or glob, "-" for standard input, a frame in memory, a Dask data frame, or
+        anything with `__arrow_c_stream__`.
     memory : str or float, optional
-        The budget, such as "2GB". CSV and Parquet files whose fit would need more are streamed. The
-        default is half of the free memory.
+        The budget, such as "2GB". Files and streams whose fit would need more are streamed, if
+        their format allows. The default is half of the free memory.
     scheduler : str, optional
         The Dask scheduler whose workers are to read the files. The connection lasts until the
         context ends.
+    whole_path : bool
+        Whether every folder such as day=2024-06-10 in the path gives a column, as a model's new
+        rows need. A fit has no use for those that all its files share.
     **reading
         The fields of `ParserSettings`.
     """
     require_keywords(reading, READING_OPTIONS)
     budget = None if memory is None else parse_size(memory)
+    if is_stream(source):
+        refuse_options("an Arrow stream", scheduler=scheduler)
+        yield _open_stream(source, ParserSettings(**reading), budget or free_memory() // 2)
+        return
     if not (is_path(source) or is_dask(source)):
         refuse_options("standard input or a frame in memory", memory=memory, scheduler=scheduler)
         yield read_table(source, **reading)
@@ -74,7 +97,8 @@ def opened(
     options = ParserSettings(**reading)
     with nullcontext() if scheduler is None else connected(scheduler):
         if is_path(source):
-            yield _open_files(source, options, budget, on_cluster=scheduler is not None)
+            matched = MatchedFiles(source, options, whole_path)
+            yield _open_files(matched, budget, on_cluster=scheduler is not None)
             return
         from ogive.tables.sources.dask_table import dask_frame
 
@@ -84,20 +108,55 @@ def opened(
 
 
 def _open_files(
-    source: Any, options: ParserSettings, budget: int | None, *, on_cluster: bool
+    matched: MatchedFiles, budget: int | None, *, on_cluster: bool
 ) -> Table | ChunkedTable:
     """Read files whole if a fit on them stays within `budget` bytes, and else in chunks."""
-    matched = MatchedFiles(source, options)
+    if matched.is_one_pass:
+        if on_cluster:
+            raise InputError(
+                f"{option('scheduler')} needs CSV or Parquet files, not {matched.title}."
+            )
+        budget = budget or free_memory() // 2
+        chunks, fits = read_ahead(
+            matched.scan(budget), TableChunk.n_bytes, budget // FIT_MEMORY_FACTOR
+        )
+        if fits:
+            return stacked(chunks, matched.title).table()
+        return StreamedTable(Snapshot(chunks, matched.title, _chunk_bytes(budget)), budget)
     needed_bytes = FIT_MEMORY_FACTOR * (matched.cell_bytes or 0)
     if not on_cluster and needed_bytes < _SURELY_FITS:
         return matched.table()
     budget = budget or free_memory() // 2
     if not on_cluster and needed_bytes <= budget:
         return matched.table()
-    # Several chunks are in work at once, and each is copied as it is parsed.
-    files = matched.in_chunks(min(budget // 16, LARGEST_CHUNK), absolute=on_cluster)
+    files = matched.in_chunks(_chunk_bytes(budget), absolute=on_cluster)
     if on_cluster:
         from ogive.tables.sources.dask_table import files_on_cluster
 
         return files_on_cluster(files, budget)
     return StreamedTable(files, budget)
+
+
+def _open_stream(stream: Any, options: ParserSettings, budget: int) -> Table | ChunkedTable:
+    """Read an Arrow stream once: into memory if a fit stays within `budget`, and else to disk."""
+    options.allow_only("an Arrow stream")
+    conventions = Conventions(options.decimal, options.dates)
+    origin = Origin("the Arrow stream")
+    with stream_reader(stream) as reader, explaining_stream_errors():
+        import pyarrow as pa
+
+        from ogive.tables.formats.arrow import batch_bytes, batch_chunks
+
+        batches, fits = read_ahead(reader, batch_bytes, budget // FIT_MEMORY_FACTOR)
+        if fits:
+            if not len(table := pa.Table.from_batches(batches, reader.schema)):
+                raise InputError(f"There are no rows in {origin.title}. Was it read before?")
+            return convert_frame(table, origin, conventions)
+        require_polars("Streaming a large Arrow stream")
+        chunks = batch_chunks(batches, origin, conventions, categories=True)
+        return StreamedTable(Snapshot(chunks, origin.title, _chunk_bytes(budget)), budget)
+
+
+def _chunk_bytes(budget: int) -> int:
+    """A chunk's size. Several are in work at once, and each is copied as it is parsed."""
+    return min(budget // 16, LARGEST_CHUNK)
