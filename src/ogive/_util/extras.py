@@ -19,6 +19,7 @@ EXTRAS: Final = {
     "deltalake": Extra("delta", "deltalake pyarrow"),
     "distributed": Extra("dask", "'dask[array,dataframe,distributed]'"),
     "docx": Extra("word", "python-docx"),
+    "duckdb": Extra("duckdb", "duckdb pyarrow"),
     "matplotlib": Extra("plots", "matplotlib"),
     "onnx": Extra("onnx", "onnx"),
     "pandas": Extra("pandas", "pandas"),

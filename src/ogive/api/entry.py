@@ -82,6 +82,7 @@ def fit(
     threshold: float = 0.5,
     seed: int = 0,
     sheet: str | int | None = None,
+    query: str | None = None,
     encoding: str | None = None,
     separator: str | None = None,
     decimal: Literal[".", ","] | None = None,
@@ -228,7 +229,10 @@ def fit(
     seed : int, default 0
         Fixes every random choice.
     sheet : str | int, optional
-        The workbook's sheet to read. It is a name, or a number from 1.
+        The workbook's sheet, or the database's table, to read. A sheet can also be given by its
+        number from 1.
+    query : str, optional
+        A SELECT on a SQLite or DuckDB file, whose rows are read.
     encoding : str, optional
         The text's encoding, such as cp1252.
     separator : str, optional

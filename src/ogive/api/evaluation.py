@@ -132,7 +132,7 @@ def evaluate(
     model = model if model.target else replace(model, target=target)
     require_flag(option("classical"), classical)
     require_confidence(confidence)
-    with threads(), opened(data, **reading) as source:
+    with threads(), opened(data, whole_path=True, **reading) as source:
         roles = cluster_roles(model, source.names, cluster)
         if isinstance(source, Table):
             result = _evaluate_table(model, source, target, roles, classical, confidence)

@@ -105,7 +105,7 @@ def predict(
     if out is not None:
         writer_for(out)  # refuses a format before any work is done
     fitted_model = load(model)
-    with opened(data, **reading) as source:
+    with opened(data, whole_path=True, **reading) as source:
         frames = prediction_frames(fitted_model, source, print_note, keep, reasons, adverse)
         if sort or top is not None:
             frames = ranked(fitted_model, frames, top)

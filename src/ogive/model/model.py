@@ -42,7 +42,15 @@ from ogive.tables.columns import Label
 from ogive.tables.formats.options import ReadingOptions
 from ogive.tables.formats.reader import read_table
 from ogive.tables.formatting import spell
-from ogive.tables.frames import collected, frame_table, is_frame, is_row, matrix_table, row_columns
+from ogive.tables.frames import (
+    collected,
+    frame_table,
+    is_frame,
+    is_row,
+    is_stream,
+    matrix_table,
+    row_columns,
+)
 from ogive.tables.short_frames import FEW
 from ogive.tables.sparse import SparseTable
 from ogive.tables.table import Table
@@ -213,7 +221,7 @@ class Model(ModelSpecification):
         Data in memory are one chunk. The chunks of a streamed file or a Dask frame have only the
         model's columns and any `extra_columns`. Warns of values that training never saw.
         """
-        if reading or (type(data) not in (dict, Table) and (is_path(data) or is_dask_frame(data))):
+        if reading or (type(data) not in (dict, Table) and _may_be_large(data)):
             results, audit = self._map_source(function, data, reading, extra_columns)
             unseen = audit.unseen
         else:
@@ -236,7 +244,8 @@ class Model(ModelSpecification):
         """`map_chunks` for a file or a Dask frame, with an `Audit` of the unseen values in it."""
         from ogive.tables.sources.opening import opened
 
-        with threads(), opened(row_columns(data) if is_row(data) else data, **reading) as source:
+        data = row_columns(data) if is_row(data) else data
+        with threads(), opened(data, whole_path=True, **reading) as source:
             if isinstance(source, Table):
                 inputs = self.read(source)
                 return [function(source, inputs)], Audit(self._unseen(inputs))
@@ -505,6 +514,10 @@ def has_prediction(eta: Floats) -> Array:
 def as_decisions(eta: Floats) -> Floats:
     """Linear predictors in scikit-learn's shape, which is a vector if each row has only one."""
     return eta[:, 0] if eta.shape[1] == 1 else eta
+
+
+def _may_be_large(data: Any) -> bool:
+    return is_path(data) or is_dask_frame(data) or is_stream(data)
 
 
 def _is_table(data: Any) -> bool:

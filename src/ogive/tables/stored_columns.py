@@ -69,6 +69,10 @@ class StoredValues(Cells):
     def dates(self, day_first: bool | None) -> Numbers:
         if self.values.dtype.kind != "M":
             return Numbers(_require_all_missing(self, "which is not a date."), is_date=True)
+        # DuckDB stores 'infinity' as the greatest day or timestamp, which would pass for a date.
+        if (is_endless := np.abs(self.values.astype("datetime64[D]").view(np.int64)) > 10**8).any():
+            row = int(is_endless.argmax())
+            raise self.origin.refusal(self.name, row, "infinity", "which is not a date.")
         since_epoch = self.values.astype("datetime64[us]") - np.datetime64(0, "us")
         return Numbers(since_epoch / np.timedelta64(1, "D"), is_date=True)
 

@@ -621,9 +621,13 @@ class Options:
         Option(
             READING,
             Value("NAME"),
-            "The workbook's sheet to read.",
-            "It is a name, or a number from 1.",
+            "The workbook's sheet, or the database's table, to read.",
+            "A sheet can also be given by its number from 1.",
         ),
+    ] = None
+    query: Annotated[
+        str | None,
+        Option(READING, Value("SQL"), "A SELECT on a SQLite or DuckDB file, whose rows are read."),
     ] = None
     encoding: Annotated[
         str | None, Option(READING, Value("NAME"), "The text's encoding, such as cp1252.")

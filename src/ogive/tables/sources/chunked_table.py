@@ -5,23 +5,17 @@ text files are parsed once into a compressed temporary file, which later passes 
 form that Dask holds is in `dask_table`.
 """
 
-import io
-import tempfile
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import IO
-
-import polars as pl
 
 from ogive._util.diagnostic import DataNote
-from ogive._util.errors import InputError
-from ogive._util.forks import require_polars
 from ogive.numerics.chunks import Chunks, Stage, Streamed
 from ogive.tables.formats.file_sets import ChunkedFiles
+from ogive.tables.formats.snapshot import Snapshot
+from ogive.tables.formats.spill import Spill
 from ogive.tables.formats.table_chunk import TableChunk
 from ogive.tables.table import Origin, name_key
 from ogive.tables.text_columns import Conventions
@@ -67,7 +61,7 @@ class ChunkedTable(ABC):
 class StreamedTable(ChunkedTable):
     """A table whose chunks are read from files in each pass, within `budget` bytes."""
 
-    def __init__(self, files: ChunkedFiles, budget: int) -> None:
+    def __init__(self, files: ChunkedFiles | Snapshot, budget: int) -> None:
         super().__init__(files.names, files.texts, files.origin, files.conventions, budget)
         # How many chunks may be in work at once.
         window = max(1, budget // (8 * files.chunk_bytes))
@@ -89,54 +83,8 @@ class StreamedTable(ChunkedTable):
         return self._streamed(partial(self._read, columns))
 
     def prepared(self, columns: Collection[str], stage: Stage) -> tuple[ChunkReader, int]:
-        row_counts = [self._files.file(path).row_count() for path in self._files.paths]
-        if None not in row_counts:  # there is nothing to parse
-            return lambda wanted: self.chunks(wanted).map(stage), sum(filter(None, row_counts))
-        spill = _Spill()
+        if (n_rows := self._files.row_count()) is not None:  # there is nothing to parse
+            return lambda wanted: self.chunks(wanted).map(stage), n_rows
+        spill = Spill()
         n_rows = sum(map(spill.append, self.chunks(columns).map(stage)))
         return lambda _: self._streamed(spill.read), n_rows
-
-
-class _Spill:
-    """Chunks in a temporary file, which lasts for as long as anything may read them.
-
-    The file has no name, so not even a crash can leave it behind.
-    """
-
-    def __init__(self) -> None:
-        self.file: IO[bytes] | None = None
-        #: Each chunk without its rows, and the number of bytes that these take in the file.
-        self.stored: list[tuple[TableChunk, int]] = []
-
-    def append(self, chunk: TableChunk) -> int:
-        """Write a chunk to the end of the file, and return its number of rows."""
-        lines = pl.Series("", chunk.positions)  # no column can have this name
-        packed = io.BytesIO()
-        chunk.frame.with_columns(lines).write_ipc(packed, compression="lz4")
-        try:
-            if self.file is None:
-                self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-                weakref.finalize(self, self.file.close)
-            unwritten = packed.getbuffer()
-            while unwritten:
-                unwritten = unwritten[self.file.write(unwritten) :]
-        except OSError as error:
-            raise InputError(
-                f"Cannot keep the parsed rows in {tempfile.gettempdir()}: {error.strerror}. "
-                "Set TMPDIR to a folder with room for them."
-            ) from None
-        without_rows = replace(
-            chunk, frame=pl.DataFrame(), origin=replace(chunk.origin, positions=None)
-        )
-        self.stored.append((without_rows, packed.tell()))
-        return len(chunk)
-
-    def read(self) -> Generator[TableChunk, None, None]:
-        """Read the chunks back, in order."""
-        assert self.file is not None
-        require_polars("Reading a streamed table")
-        self.file.seek(0)
-        for chunk, size in self.stored:
-            frame = pl.read_ipc(self.file.read(size))
-            origin = replace(chunk.origin, positions=frame[""].to_numpy())
-            yield replace(chunk, frame=frame.drop(""), origin=origin)
