@@ -127,7 +127,7 @@ def predict(
     kept = [None if name == _NO_NAME else name for name in keep]
     has_types = out is not None and keeps_types(out)
     fitted_model = load(model).dated(as_of)
-    with opened(data, **reading) as source:
+    with opened(data, whole_path=True, **reading) as source:
         frames = prediction_frames(
             fitted_model, source, print_note, kept, reasons, adverse, listed, has_types
         )

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from ogive._util.arrays import Floats
+from ogive.tables.conventions import Conventions
 from ogive.tables.distinct import Distinct
 from ogive.tables.multiple_choice import SEPARATORS, detect_multiple_choice, parts_of
 from ogive.tables.word_cells import UNIT
@@ -87,6 +88,16 @@ class Commas(Enum):
     EITHER = auto()
     #: They are the numbered options of a "tick all that apply" question.
     TICKS = auto()
+
+
+def presume_ticks(commas: Commas, conventions: Conventions) -> bool | None:
+    """Whether cells such as 1,3 are ticked options, or None if they could be decimals too."""
+    if commas in (Commas.NUMBERS, Commas.TICKS):
+        return commas is Commas.TICKS
+    marks = {conventions.decimal} if conventions.decimal else conventions.decimal_marks
+    if len(marks) == 1:  # where decimals have a point, a comma must separate options
+        return marks == {"."}
+    return False if commas is Commas.LIKELY_NUMBERS and conventions.separator == ";" else None
 
 
 def judge_commas(distinct: Distinct) -> Commas:

@@ -28,7 +28,7 @@ from ogive.tables.conventions import Conventions
 from ogive.tables.distinct import Distinct, are_markers
 from ogive.tables.free_text import EXAMINED_TEXTS, JUDGED_ROWS
 from ogive.tables.notes import ReadingDecision
-from ogive.tables.numerals import AMBIGUOUS, Commas, judge_commas
+from ogive.tables.numerals import AMBIGUOUS, Commas, judge_commas, presume_ticks
 from ogive.tables.spelling import NOTHING, TRUTHS, are_codes, regroup, respell
 from ogive.tables.stored_columns import StoredValues
 from ogive.tables.table import Cells, Notation, Origin
@@ -200,17 +200,6 @@ class WrittenCells(Cells):
             return reading.likely_decimal(trust_points=conventions.separator != ";")
         return next(iter(marks)) if len(marks) == 1 else None
 
-    def _presume_ticks(self) -> bool | None:
-        """Whether cells such as 1,3 are ticked options, or None if they could be decimals too."""
-        conventions = self.conventions
-        commas = self.commas
-        if commas in (Commas.NUMBERS, Commas.TICKS):
-            return commas is Commas.TICKS
-        marks = {conventions.decimal} if conventions.decimal else conventions.decimal_marks
-        if len(marks) == 1:  # where decimals have a point, a comma must separate options
-            return marks == {"."}
-        return False if commas is Commas.LIKELY_NUMBERS and conventions.separator == ";" else None
-
     def _zero_words(self, *, as_levels: bool) -> set[str]:
         """The markers that are real answers here, as "none" is beside 10% and 20%."""
         distinct = self.distinct
@@ -236,7 +225,7 @@ class WrittenCells(Cells):
         if self.commas is Commas.NUMBERS:
             return False
         distinct = self.distinct
-        are_ticks = self._presume_ticks()
+        are_ticks = presume_ticks(self.commas, self.conventions)
         joined = distinct.filled & distinct.plain.str.contains("[^0-9]").to_numpy()
         if are_ticks is None:
             raise distinct.refusal(
@@ -320,7 +309,7 @@ class WrittenCells(Cells):
         """
         if known:
             return are_codes(tuple(known)) or any("," in level for level in known)
-        return self._presume_ticks() is not False
+        return presume_ticks(self.commas, self.conventions) is not False
 
     def _distinct_codes(self, values: Floats) -> list[str]:
         """Different spellings of one value that show the cells to be codes, if there are any."""

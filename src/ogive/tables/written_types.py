@@ -17,6 +17,7 @@ import polars as pl
 
 from ogive._util.errors import InputError
 from ogive.tables.dates import parse_dates
+from ogive.tables.numerals import presume_ticks
 from ogive.tables.spelling import MARKERS, TRUTHS
 from ogive.tables.text_columns import WrittenCells
 
@@ -133,7 +134,7 @@ def _as_numbers(cells: WrittenCells, texts: pl.Series) -> TypeEvidence:
         return TypeEvidence(tuple(readings), cells.notation().marks, has_marks)
     if readings == [Reading("decimal", ",")] and not given:
         # 1,3 may be two ticked options, and 612.345.678 a telephone number.
-        are_ticks = conventions.presume_ticks(cells.commas) is not False
+        are_ticks = presume_ticks(cells.commas, conventions) is not False
         if are_ticks or not (conventions.separator == ";" or texts.str.contains(",").any()):
             return TypeEvidence(())
     return TypeEvidence(tuple(readings))

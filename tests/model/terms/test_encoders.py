@@ -31,7 +31,7 @@ exec(re.search(r"## Adding a kind of column.*?```python\n(.*?)```", GUIDE, re.S)
 Codes = NAMES["Codes"]  # here, so that a streamed table's chunks can be pickled
 
 
-class Recency(DenseEncoder, tag="recency", kw_only=True):
+class DaysToLast(DenseEncoder, tag="days_to_last", kw_only=True):
     """Dates as the days before the last that training saw."""
 
     last_day: float
@@ -79,7 +79,7 @@ def domains(cells):
 
 @pytest.fixture(autouse=True)
 def registered():
-    ENCODERS[:0] = [Codes, Recency, Domain]
+    ENCODERS[:0] = [Codes, DaysToLast, Domain]
     yield
     del ENCODERS[:3]
 
