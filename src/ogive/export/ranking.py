@@ -7,18 +7,16 @@ Predictions that outgrow their memory are sorted in *runs*, which wait in a temp
 import io
 import math
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
 from itertools import chain
-from typing import IO, Final, NamedTuple
+from typing import Final, NamedTuple
 
 import polars as pl
 
-from ogive._util.errors import InputError, OutputError, option
+from ogive._util.errors import InputError, option
+from ogive._util.scratch import ScratchFile, Span
 from ogive.export.output_columns import require_no_clash
 from ogive.model.model import Model
 
@@ -72,59 +70,52 @@ def ranked(
     # Where the event's probability rounds to 1, the other class's still tells rows apart.
     event_first = sorted(model.class_names, key=lambda name: name != model.positive_name)
     run_bytes = min(budget // 8, _LARGEST_RUN) if budget else None
-    with ExitStack() as stack:
-        sorter = _Sorter([*(f"p_{name}" for name in event_first), ROW], stack)
-        runs: list[_Run] = []
-        held: list[pl.DataFrame] = []
-        n_rows = 0
-        block_rows = 1
-        for frame in frames:
-            require_no_clash([ROW], frame.columns)
-            positions = pl.int_range(n_rows + 1, n_rows + 1 + len(frame), eager=True)
-            held.append(pl.DataFrame([positions.alias(ROW), *frame]))
-            n_rows += len(frame)
-            if top.count is not None:
-                held = [sorter.in_order(held, top.count)]
-            if run_bytes and sum(rows.estimated_size() for rows in held) > run_bytes:
-                run = sorter.in_order(held)
-                held.clear()
-                block_rows = 1 + int(len(run) * run_bytes / run.estimated_size()) // _FAN_IN
-                runs.append(sorter.stored([run], block_rows))
+    sorter = _Sorter([*(f"p_{name}" for name in event_first), ROW])
+    runs: list[_Run] = []
+    held: list[pl.DataFrame] = []
+    n_rows = 0
+    block_rows = 1
+    for frame in frames:
+        require_no_clash([ROW], frame.columns)
+        positions = pl.int_range(n_rows + 1, n_rows + 1 + len(frame), eager=True)
+        held.append(pl.DataFrame([positions.alias(ROW), *frame]))
+        n_rows += len(frame)
+        if top.count is not None:
+            held = [sorter.in_order(held, top.count)]
+        if run_bytes and sum(rows.estimated_size() for rows in held) > run_bytes:
+            run = sorter.in_order(held)
+            held.clear()
+            block_rows = 1 + int(len(run) * run_bytes / run.estimated_size()) // _FAN_IN
+            runs.append(sorter.stored([run], block_rows))
 
-        n_listed = top.of(n_rows)
-        if not runs:
-            yield sorter.in_order(held, n_listed)
-            return
-        if held:
-            runs.append(sorter.stored([sorter.in_order(held)], block_rows))
-        while len(runs) > _FAN_IN:
-            merged = sorter.stored(sorter.merged(runs[:_FAN_IN], n_listed), block_rows)
-            runs = [*runs[_FAN_IN:], merged]
-        yield from sorter.merged(runs, n_listed)
+    n_listed = top.of(n_rows)
+    if not runs:
+        yield sorter.in_order(held, n_listed)
+        return
+    if held:
+        runs.append(sorter.stored([sorter.in_order(held)], block_rows))
+    while len(runs) > _FAN_IN:
+        merged = sorter.stored(sorter.merged(runs[:_FAN_IN], n_listed), block_rows)
+        runs = [*runs[_FAN_IN:], merged]
+    yield from sorter.merged(runs, n_listed)
 
 
 class _Block(NamedTuple):
     """Some consecutive rows of a run: the keys of the first, and their bytes in the file."""
 
     first_keys: tuple[float | None, ...]
-    start: int
-    size: int
+    span: Span
 
 
 _Run = list[_Block]
 
 
-@dataclass
 class _Sorter:
     """Orders rows by their `keys`: the event's probability, the other class's, and `row`."""
 
-    keys: list[str]
-    stack: ExitStack
-
-    @cached_property
-    def _file(self) -> IO[bytes]:
-        """A temporary file without a name, which not even a crash can leave behind."""
-        return self.stack.enter_context(tempfile.TemporaryFile(buffering=0))
+    def __init__(self, keys: list[str]) -> None:
+        self.keys = keys
+        self._file = ScratchFile("sort the predictions")
 
     def in_order(self, frames: Sequence[pl.DataFrame], count: int | None = None) -> pl.DataFrame:
         """The frames' rows in order, or only the first `count`."""
@@ -138,17 +129,8 @@ class _Sorter:
         for rows in chain.from_iterable(frame.iter_slices(block_rows) for frame in frames):
             packed = io.BytesIO()
             rows.write_ipc(packed, compression="lz4")
-            try:
-                start = self._file.seek(0, io.SEEK_END)
-                unwritten = packed.getbuffer()
-                while unwritten:
-                    unwritten = unwritten[self._file.write(unwritten) :]
-            except OSError as error:
-                raise OutputError(
-                    f"Cannot sort the predictions in {tempfile.gettempdir()}: {error.strerror}. "
-                    "Set TMPDIR to a folder with room for them."
-                ) from None
-            run.append(_Block(rows.select(self.keys).row(0), start, packed.tell()))
+            span = self._file.append(packed.getbuffer())
+            run.append(_Block(rows.select(self.keys).row(0), span))
         return run
 
     def merged(self, runs: Sequence[_Run], count: int) -> Iterator[pl.DataFrame]:
@@ -172,5 +154,4 @@ class _Sorter:
             yield rows[:n_final]
 
     def _read(self, block: _Block) -> pl.DataFrame:
-        self._file.seek(block.start)
-        return pl.read_ipc(self._file.read(block.size))
+        return pl.read_ipc(self._file.read(block.span))

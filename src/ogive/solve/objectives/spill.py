@@ -1,17 +1,15 @@
 """Keep a streamed sparse design in a temporary file, since making it costs more than a pass."""
 
-import tempfile
-import weakref
 from collections.abc import Generator
 from dataclasses import dataclass
 from functools import partial
-from typing import IO
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from ogive._util.arrays import Array
-from ogive._util.errors import InputError
+from ogive._util.scratch import ScratchFile, Span
 from ogive.model.families.base import Family
 from ogive.numerics.chunks import Streamed
 from ogive.numerics.matrices.sparse import Sparse
@@ -40,6 +38,9 @@ class _StoredBlock:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def arrays(self) -> list[Array]:
+        return [np.ascontiguousarray(array) for array in vars(self).values()]
+
     def block(self, n_columns: int, family: Family) -> Block:
         matrix = csr_array((self.values, self.columns, self.starts), (len(self), n_columns))
         weights, offset = (array if len(array) else None for array in (self.weights, self.offset))
@@ -47,27 +48,22 @@ class _StoredBlock:
 
 
 class _Spill:
-    """Blocks in a file without a name, which lasts for as long as anything may read them."""
+    """Blocks in a temporary file."""
 
     def __init__(self, blocks: Streamed) -> None:
-        self._n_blocks = 0
-        try:
-            self._file: IO[bytes] = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
-            for stored in filter(None, blocks.map(_StoredBlock.of)):
-                self._n_blocks += 1
-                for array in vars(stored).values():
-                    np.save(self._file, array)
-        except OSError as error:
-            raise InputError(
-                f"Cannot keep the encoded rows in {tempfile.gettempdir()}: {error}. "
-                "Set TMPDIR to a folder with room for them."
-            ) from None
+        self._file = ScratchFile("keep the encoded rows")
+        self._stored = [
+            [(self._file.append(array.data), array.dtype, array.shape) for array in block.arrays()]
+            for block in filter(None, blocks.map(_StoredBlock.of))
+        ]
 
     def read(self) -> Generator[_StoredBlock, None, None]:
-        self._file.seek(0)
-        for _ in range(self._n_blocks):
-            yield _StoredBlock(*(np.load(self._file) for _ in _StoredBlock.__annotations__))
+        for arrays in self._stored:
+            yield _StoredBlock(*(self._array(*stored) for stored in arrays))
+
+    def _array(self, span: Span, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
+        # The copy is writable, as compiled passes expect.
+        return np.frombuffer(self._file.read(span), dtype).reshape(shape).copy()
 
 
 def spilled(data: Data) -> Data:
