@@ -107,10 +107,13 @@ class ConstantColumn(DataNote, frozen=True):
 
 
 class IdentifierColumn(DataNote, frozen=True):
-    """A column was left out, since it only tells rows apart."""
+    """A column was left out, since it only tells rows apart. Its cells may be several words."""
+
+    has_words: bool = False
 
     def __str__(self) -> str:
-        return f"Left out {self.column!r}: it looks like an identifier."
+        advice = f" To use its words, name it in {option('text')}." if self.has_words else ""
+        return f"Left out {self.column!r}: it looks like an identifier.{advice}"
 
 
 class MostlyEmptyColumn(DataNote, frozen=True):

@@ -13,7 +13,7 @@ import numpy as np
 
 from ogive._util.diagnostic import DataNote, Diagnostic, without_repeats
 from ogive._util.errors import InputError, option
-from ogive.methods.preparation.identifiers import is_identifier
+from ogive.methods.preparation.identifiers import has_words, is_identifier
 from ogive.methods.preparation.observations import Roles
 from ogive.methods.preparation.request import FitRequest, PointsScorecard
 from ogive.methods.preparation.source import Source, rare_weight
@@ -164,7 +164,7 @@ def with_useful_columns(source: Source, fills_missing: bool) -> Source:
         elif column.is_constant and not (fills_missing and column.n_missing):
             notes.append(ConstantColumn(columns=(name,)))
         elif name not in source.roles.categorical and is_identifier(name, column):
-            notes.append(IdentifierColumn(columns=(name,)))
+            notes.append(IdentifierColumn(has_words(column), columns=(name,)))
         else:
             kept[name] = column
     return source.with_columns(kept).with_notes(*notes)

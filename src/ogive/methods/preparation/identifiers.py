@@ -21,6 +21,7 @@ _ID_NAME: Final = re.compile(r"(^|[\W_])(?i:id|uuid|rownames?)$|[a-z]I[Dd]$|^(?i
 _NUMBERING_NAME: Final = re.compile(
     r"(^|_)(key|no|nr|num|number|code|ref|serial)$|^(row_?)?(index)?$"
 )
+_TWO_WORDS: Final = re.compile(r"[^\W\d]{2}\W* [^\W\d]{2}")
 _ENOUGH_ROWS: Final = 50  # with fewer, a lack of repeats can be chance
 _ROWS_TO_SHOW_A_SHAPE: Final = 150  # with fewer, a bell can pass for an even spread
 _SAMPLED_LEVELS: Final = 2000  # about as many texts are shown to the encoders
@@ -59,6 +60,14 @@ def is_identifier(name: str, column: Summary) -> bool:
     look_random = has_enough_rows and n_repeats <= n_sampled / 200 and _are_uniform(positions)
     is_named = hints.is_numbering and column.n_observed >= _ROWS_TO_SHOW_A_SHAPE
     return hints.is_id or (look_random and (is_named or _fill_a_width(column)))
+
+
+def has_words(column: Summary) -> bool:
+    """Whether most of a column's cells are several words, which could be read as free text."""
+    if not isinstance(column, LevelSummary):
+        return False
+    cells = column.levels[:_SAMPLED_LEVELS]
+    return sum(bool(_TWO_WORDS.search(cell)) for cell in cells) > len(cells) / 2
 
 
 class _Hints(NamedTuple):
