@@ -1,6 +1,7 @@
-"""A streamed fit beside one bare read of its files, and a cluster beside dask-ml.
+"""A streamed fit beside a bare read and beside its validation, and a cluster beside dask-ml.
 
 python benchmarks/scale.py stream FOLDER    # writes 8 GB there, once
+python benchmarks/scale.py holdout FOLDER   # the same files, and a CSV of a tenth of the rows
 python benchmarks/scale.py cluster
 """
 
@@ -13,6 +14,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 from measure import best_time
 from pyarrow import parquet
@@ -38,23 +40,29 @@ def bare_read(paths):
                 file.read_row_group(group)
 
 
-def command(source):
+def command(source, *flags):
     """The seconds and peak resident bytes of the whole command."""
     start = time.perf_counter()
     arguments = [sys.executable, "-m", "ogive", "fit", source, "--target", "y", "--memory", "1GB"]
-    child = subprocess.Popen(arguments, stdout=subprocess.DEVNULL)
+    child = subprocess.Popen([*arguments, *flags], stdout=subprocess.DEVNULL)
     _, child.returncode, usage = os.wait4(child.pid, 0)
     assert child.returncode == 0
     return time.perf_counter() - start, usage.ru_maxrss * 1024
 
 
-def stream(folder):
+def files_in(folder):
+    """The Parquet files' paths. Writing them ends the run, as a child's peak starts at ours."""
     paths = [Path(folder, f"{k}.parquet") for k in range(FILES)]
     if missing := [(seed, path) for seed, path in enumerate(paths, 1) if not path.exists()]:
         Path(folder).mkdir(exist_ok=True)
         for seed, path in missing:
             write(path, seed)
-        return print("Wrote the files. Run this again to measure.")
+        sys.exit("Wrote the files. Run this again to measure.")
+    return paths
+
+
+def stream(folder):
+    paths = files_in(folder)
     command(paths[0])  # compiles any kernels
     for some, source in [(paths[:1], paths[0]), (paths, folder)]:
         read = best_time(lambda some=some: bare_read(some), 3)[0]  # and warms the file cache
@@ -64,6 +72,31 @@ def stream(folder):
             f"{len(some) * ROWS:,} rows: {seconds:.1f} s, {seconds / read:.1f} bare reads of "
             f"{read:.1f} s, peak {peak / 1e9:.2f} GB"
         )
+
+
+def holdout(folder):
+    paths = files_in(folder)
+    text = Path(f"{Path(folder)}.csv")
+    if not text.exists():
+        pl.read_parquet(paths[0]).write_csv(text, float_precision=6)
+        sys.exit(f"Wrote {text}. Run this again to measure.")
+    held_out = ("--holdout", "0.3")
+    jobs = [
+        (f"{FILES * ROWS:,} rows of Parquet", folder, [held_out]),
+        (f"{ROWS:,} rows of Parquet", paths[0], [held_out, ("-C", "cv")]),
+        (f"{ROWS:,} rows of CSV", text, [held_out]),
+    ]
+    for title, source, validations in jobs:
+        for flags in validations:
+            command(paths[0], *flags)  # compiles any kernels
+            runs = np.array([[command(source), command(source, *flags)] for _ in range(3)])
+            plain, seconds = runs[..., 0].min(axis=0)
+            plain_peak, peak = runs[..., 1].max(axis=0) / 1e9
+            print(
+                f"{title}, {' '.join(flags)}: {seconds:.1f} s, {seconds / plain:.2f} plain fits of "
+                f"{plain:.1f} s, peak {peak:.2f} GB against {plain_peak:.2f}",
+                flush=True,
+            )
 
 
 def cluster():
@@ -113,4 +146,4 @@ def cluster():
 
 
 if __name__ == "__main__":
-    {"stream": stream, "cluster": cluster}[sys.argv[1]](*sys.argv[2:])
+    {"stream": stream, "holdout": holdout, "cluster": cluster}[sys.argv[1]](*sys.argv[2:])

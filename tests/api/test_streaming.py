@@ -137,7 +137,7 @@ def test_a_late_typo_is_named_with_its_line(tmp_path):
         streamed("churn ~ spend", tmp_path / "t.csv")
 
 
-@pytest.mark.parametrize("options", [{"auto": True}, {"hidden": 3}, {"C": "cv"}, {"holdout": 0.2}])
+@pytest.mark.parametrize("options", [{"auto": True}, {"hidden": 3}, {"cluster": "region"}])
 def test_what_cannot_stream_is_refused_before_any_pass(folder, options):
     reports = []
     with progress.reporting_to(reports.append), pytest.raises(InputError, match="all rows"):

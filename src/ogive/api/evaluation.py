@@ -9,9 +9,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Unpack
-
-import numpy as np
+from typing import Any, Unpack
 
 from ogive._util.arrays import Ints
 from ogive._util.checks import require_flag, suggests_keywords
@@ -20,13 +18,12 @@ from ogive._util.diagnostic import Diagnostic, without_repeats
 from ogive._util.errors import InputError, option
 from ogive._util.files import PathLike, paths_among, require_writable
 from ogive.api.results_view import ResultAttribute, ResultsView
-from ogive.inference.metrics import Decile, Totals, bin_scores, metrics_of, totals
+from ogive.inference.metrics import Decile
 from ogive.inference.results import Performance
 from ogive.methods.preparation.observations import Roles, dropped_row_notes
-from ogive.methods.validation import auc
+from ogive.methods.validation.chunk_totals import ChunkTotals
 from ogive.methods.validation.model_checks import check_predictions
 from ogive.methods.validation.performance import (
-    DriftCounts,
     cluster_roles,
     count_drift,
     labelled_rows,
@@ -35,7 +32,6 @@ from ogive.methods.validation.performance import (
     predictable_rows,
     rows_for_report,
     stability_indices,
-    with_calibration,
     with_clusters,
 )
 from ogive.model.drift import outside_range_notes
@@ -49,7 +45,6 @@ from ogive.solve.objectives.partitioned import subsample_size
 from ogive.tables.formats.options import ReadingOptions
 from ogive.tables.formats.table_chunk import TableChunk, concat_chunks, rows_at
 from ogive.tables.frames import is_row, row_columns
-from ogive.tables.notes import DropCause
 from ogive.tables.sources.chunked_table import ChunkedTable
 from ogive.tables.sources.opening import input_files, opened
 from ogive.tables.table import Table
@@ -137,13 +132,9 @@ def evaluate(
         if isinstance(source, Table):
             result = _evaluate_table(model, source, target, roles, classical, confidence)
         else:
-            result = _evaluate_chunks(model, source, target, report is not None, confidence)
-            if not classical:
-                # Chunks cut across clusters, so clustered rows get no standard error of the AUC.
-                metrics = result.metrics
-                if roles.groups_rows:
-                    metrics = replace(metrics, auc_se=None)
-                result = replace(result, metrics=auc.with_delong_interval(metrics))
+            result = _evaluate_chunks(
+                model, source, target, roles, classical, confidence, report is not None
+            )
     warnings = check_predictions(model, result.metrics, None, result.stability, result.dropped_rows)
     diagnostics = [*result.diagnostics, *warnings]
     evaluation = Evaluation(
@@ -178,22 +169,14 @@ def _weights_note(model: Model, names: Sequence[str]) -> list[Diagnostic]:
     return [EvaluationWeights(model.weights in names, columns=(model.weights,))]
 
 
-class _ChunkTotals(NamedTuple):
-    """What one chunk contributes to an evaluation. Chunks' totals are added field by field."""
-
-    #: The sums from which the metrics follow.
-    sums: Totals
-    #: How many rows were dropped, by cause.
-    dropped: dict[DropCause, int]
-    #: The predictors' unseen levels, and the notation of their numbers.
-    audit: Audit
-    #: The rows that belong to the report's subsample.
-    subsample: list[TableChunk]
-    drift: DriftCounts | None
-
-
 def _evaluate_chunks(
-    model: Model, table: ChunkedTable, target: str, keeps_subsample: bool, confidence: float
+    model: Model,
+    table: ChunkedTable,
+    target: str,
+    roles: Roles,
+    classical: bool,
+    confidence: float,
+    keeps_subsample: bool,
 ) -> Performance:
     """Evaluate a model on a streamed table, keeping a subsample of rows if a report needs one."""
     model.require_rowwise_prediction()
@@ -202,28 +185,18 @@ def _evaluate_chunks(
     # An even subsample needs the number of rows, which may take a pass of its own.
     chunks, n_rows = table.prepared(names, copy.copy) if keeps_subsample else (table.chunks, 0)
     subsample_rows = spread_over(n_rows, subsample_size(len(names), table.budget))
-    total: _ChunkTotals | None = chunks(names).reduce(
-        partial(_chunk_totals, model, target, subsample_rows)
-    )
+    total = chunks(names).reduce(partial(_chunk_totals, model, target, subsample_rows))
     if total is None:
         raise InputError(f"There are no rows in {table.origin.title}.")
-    sums, dropped, audit, subsample, drift = total
+    chunk_totals, audit, subsample = total
+    sums, dropped, drift = chunk_totals
 
     notes = [*without_repeats(table.notes, audit.notes), *_weights_note(model, names)]
     notes += [*unseen_notes(audit.unseen), *dropped_row_notes(dropped, sums.n)]
     if drift:
         notes += outside_range_notes(drift.outside, sums.n)
 
-    metrics = metrics_of(model, sums, confidence)
-    if model.positive_name is not None:
-        # Each bin of the linear predictor stands as two weighted rows: its events, and the rest.
-        weights = np.concatenate(sums.tallies[0])
-        bin_eta = np.tile(bin_scores(), 2)
-        events = np.repeat([True, False], len(bin_eta) // 2)
-        occupied = weights > 0
-        metrics = with_calibration(
-            metrics, model, bin_eta[occupied], events[occupied], weights[occupied]
-        )
+    metrics = chunk_totals.metrics(model, roles.groups_rows, classical, confidence)
 
     report_rows = []
     if subsample:
@@ -236,16 +209,13 @@ def _evaluate_chunks(
 
 def _chunk_totals(
     model: Model, target: str, subsample_rows: Ints, chunk: TableChunk
-) -> _ChunkTotals:
-    """Predict one chunk and sum it up. `subsample_rows` are positions in the whole table."""
+) -> tuple[ChunkTotals, Audit, list[TableChunk]]:
+    """Predict one chunk. Returns its totals, what reading it found, and its rows of the subsample.
+
+    `subsample_rows` are positions in the whole table.
+    """
     rows = labelled_rows(model, chunk.table(), target)
     inputs = model.terms.read(rows.table)
     rows, eta = predictable_rows(model, rows, inputs)
-    sums = totals(model, eta, rows.labels, rows.weights, binned=True)
-    return _ChunkTotals(
-        sums._replace(n=rows.n_table_rows),
-        rows.dropped,
-        Audit.of(rows.table, inputs.unseen, model.number_columns),
-        rows_at(subsample_rows, chunk),
-        count_drift(model, rows, eta),
-    )
+    audit = Audit.of(rows.table, inputs.unseen, model.number_columns)
+    return ChunkTotals.of(model, rows, eta, inputs), audit, rows_at(subsample_rows, chunk)

@@ -29,16 +29,17 @@ from ogive.methods.imputation.stacked_tables import (
 )
 from ogive.methods.preparation.formula_terms import formula_columns
 from ogive.methods.preparation.given_terms import require_named_features, sparse_route
-from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
+from ogive.methods.preparation.observations import ColumnSelection, Roles
 from ogive.methods.preparation.problem import Problem, build_problem
 from ogive.methods.preparation.reading import table_source
 from ogive.methods.preparation.request import FitRequest
 from ogive.methods.preparation.special_codes import without_coded_outcomes
 from ogive.methods.sign_constraints import without_held_terms
-from ogive.methods.validation.assessment import FitAssessment, PredictedRows
+from ogive.methods.validation.assessment import FitAssessment
+from ogive.methods.validation.holdouts import HeldOut, predict_holdout
 from ogive.methods.validation.model_checks import leaks_by_missingness
-from ogive.methods.validation.performance import predict_with_notes, with_ranges
-from ogive.methods.validation.resampling import rows_in_either, split_holdout, split_holdout_after
+from ogive.methods.validation.performance import with_ranges
+from ogive.methods.validation.resampling import split_holdout, split_holdout_after
 from ogive.model.preparation_notes import ClassWeights, CountWeights, HoldoutSplitsCounts
 from ogive.model.terms.formula.algebra import Formula, is_formula
 from ogive.model.terms.formula.syntax import columns_in
@@ -66,14 +67,16 @@ def analyse(
     """
     options = builder.options
     request, roles, predictors = _request_and_predictors(table, target, builder)
-    source = table_source(table, roles, predictors, needs_all=isinstance(request.terms, Formula))
+    has_holdout = options.holdout is not None or roles.period is not None
+    needs_all = isinstance(request.terms, Formula)
+    source = table_source(table, roles, predictors, needs_all, is_to_be_split=has_holdout)
     # One source for each imputation that the table holds; usually there is just one.
     tables = completed_tables(without_coded_outcomes(request, source))
     summary = tables[0].data_summary
     n_input_rows = summary.n_table_rows + sum(summary.dropped.values())
 
     # The holdout is set aside first, so that nothing is learned from it.
-    held_out: Observations | None
+    held_out: HeldOut | None
     if roles.period is None:  # else the rows that are latest in that column are held out
         tables, held_out = split_holdout(tables, options.holdout, options.seed)
     else:
@@ -140,7 +143,7 @@ def _build_request(
 def fit_and_gather(
     problem: Problem,
     requested_effects: RequestedEffects,
-    held_out: Observations | None,
+    held_out: HeldOut | None,
     n_input_rows: int,
     leaking_columns: list[str],
     files: list[str],
@@ -173,12 +176,10 @@ def fit_and_gather(
     n_used = source.data_summary.n_table_rows
     predicted = None
     if held_out is not None:
-        held_out = held_out.with_classes(source.rows.outcome)
-        held_out, eta, notes = predict_with_notes(fit.model, held_out, is_held_out=True)
-        predicted = PredictedRows(held_out, eta)
-        diagnostics += notes
-        n_used = rows_in_either(source.rows, held_out)
-        if n_used < source.data_summary.n_table_rows + held_out.n_table_rows:
+        predicted = predict_holdout(fit.model, source, held_out)
+        diagnostics += predicted.notes
+        n_used += predicted.n_table_rows - predicted.n_divided
+        if predicted.n_divided:
             diagnostics.append(HoldoutSplitsCounts())
     n_dropped = n_input_rows - n_used
 

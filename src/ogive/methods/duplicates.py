@@ -52,7 +52,7 @@ def find_units(columns: Sequence[Array], labels: Ints, counts: Floats) -> Units:
     keys = np.zeros(len(labels), np.uint64)
     are_single = counts.max() <= 1
     for n_hashed, column in enumerate(columns, 1):
-        keys += _hashed(column, n_hashed)
+        keys += hashed(column, n_hashed)
         # A column or two tell most tables' rows apart, so look after 1, 2, 4, ... of them.
         if are_single and n_hashed.bit_count() == 1 and np.diff(np.sort(keys)).all():
             return Units.of_rows(labels, counts)
@@ -87,7 +87,7 @@ def find_units(columns: Sequence[Array], labels: Ints, counts: Floats) -> Units:
     return replace(units, patterns=pattern_of_row, overdispersion=observed.overdispersion())
 
 
-def _hashed(column: Array, seed: int) -> Array:
+def hashed(column: Array, seed: int) -> Array:
     """64 scrambled bits for each value. A row's hash is their sum over the columns."""
     values = np.add(column, 0.0, dtype=np.float64)  # a copy, in which -0 is 0
     values[np.isnan(values)] = np.nan
@@ -153,7 +153,7 @@ class _Patterns:
             values = column[self._rows]
             distinct = np.unique(values)
             ranks = np.searchsorted(distinct, values)
-            yield ranks, _hashed(np.arange(len(distinct)), seed)[ranks]
+            yield ranks, hashed(np.arange(len(distinct)), seed)[ranks]
 
     def invariant_keys(self) -> Array:
         """A hash of each pattern that also ignores the columns' order and the levels' names.
@@ -165,7 +165,7 @@ class _Patterns:
             counts = np.bincount(ranks, self._counts)
             is_number = column.dtype.kind == "f"  # the codes of levels are integers
             signatures = counts[ranks] * len(counts) + (ranks if is_number else 0)
-            keys += _hashed(signatures, len(counts))
+            keys += hashed(signatures, len(counts))
         return keys
 
     def neighbours(self) -> Floats:
@@ -256,7 +256,7 @@ def _parents(columns: Sequence[Array], labels: Ints) -> Ints | None:
     groups = np.zeros(len(labels), np.int64)
     for j in order[:_MOST_TRIED]:
         # Most columns are passed over, which a hash shows more cheaply than numbering the groups.
-        if _count_distinct(_hashed(columns[j], 0) + groups.view(np.uint64)) > most_parents:
+        if _count_distinct(hashed(columns[j], 0) + groups.view(np.uint64)) > most_parents:
             continue
         codes = np.unique(columns[j], return_inverse=True)[1]
         distinct, groups = np.unique(groups * n_distinct[j] + codes, return_inverse=True)

@@ -5,7 +5,9 @@ ridge in the proportion `l1_ratio`. They serve prediction, and have no standard 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,19 @@ from ogive._util.arrays import Floats
 from ogive._util.diagnostic import Diagnostic
 from ogive.inference.fit_description import CrossValidation, Estimator, PenalisedEstimator
 from ogive.inference.results import Fit
+from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.request import CrossValidated, Penalised
 from ogive.methods.preparation.row_groups import notes_on_copies
+from ogive.methods.streamed_splits import StreamedFolds
+from ogive.model.model import ModelSpecification
 from ogive.model.preparation_notes import Standardised
 from ogive.model.terms.formula.algebra import Formula
 from ogive.solve.cross_validation import cross_validate, refit
 from ogive.solve.linear import Solution, fit_linear
 from ogive.solve.objectives.penalty import Penalty
 from ogive.solve.path import Path
+from ogive.solve.streamed_folds import FoldedBlock, cross_validate_chunks
 
 
 def fit_of_solution(
@@ -63,7 +69,7 @@ def fit_penalised(problem: Problem, method: Penalised) -> Fit:
 
 def fit_cross_validated(problem: Problem, method: CrossValidated) -> Fit:
     """Score a path of penalties on each fold. Refit under the chosen one, or average fold fits."""
-    data = problem.data.in_memory
+    data = problem.data
     source = problem.source
     scales, notes = _penalty_scales(problem)
     path = Path(problem.request.solver, problem.request.fit_intercept, scales)
@@ -78,16 +84,28 @@ def fit_cross_validated(problem: Problem, method: CrossValidated) -> Fit:
     folds, units = method.folds(source)
     repetition = 1.0 if units is None else units.repetition
     fold_scorer = method.scorer and scorer
-    validation = cross_validate(
-        fold_path,
-        data,
-        folds,
-        method.Cs,
-        method.l1_ratios,
-        fold_scorer,
-        repetition,
-        may_stop_early=not method.keeps_folds,
-    )
+    if isinstance(folds, StreamedFolds):
+        chunks = source.chunks([*source.columns, *folds.columns]).map(
+            partial(_folded_block, problem.model_spec, problem.weight_factors, folds.tested)
+        )
+        tested = np.array([fold.test for fold in folds])
+        validation = cross_validate_chunks(
+            fold_path, data, chunks.persisted(), tested, method.Cs, method.l1_ratios, repetition
+        )
+        notes = folds.notes + notes
+    else:
+        validation = cross_validate(
+            fold_path,
+            data.in_memory,
+            folds,
+            method.Cs,
+            method.l1_ratios,
+            fold_scorer,
+            repetition,
+            may_stop_early=not method.keeps_folds,
+        )
+        if units is not None:
+            notes = notes_on_copies(units, source.roles, "folds") + notes
     if method.refit:
         chosen = validation.best(method.one_standard_error)
         solution = refit(path, data, validation, chosen)
@@ -100,9 +118,18 @@ def fit_cross_validated(problem: Problem, method: CrossValidated) -> Fit:
         # An average minimises nothing, so it has no objective.
         solution = Solution([coef], np.nan, True, [], data.means())
         choice = CrossValidation(len(validation.scores))
-    if units is not None:
-        notes = notes_on_copies(units, source.roles, "folds") + notes
     estimator = PenalisedEstimator(C, l1_ratio, choice)
     return fit_of_solution(
         problem, solution, estimator, C, l1_ratio=l1_ratio, validation=validation, diagnostics=notes
     )
+
+
+def _folded_block(
+    model_spec: ModelSpecification,
+    factors: Floats | None,
+    tested: Callable[[Observations], Floats],
+    rows: Observations,
+) -> FoldedBlock:
+    """Encode one chunk of a streamed table, with what each fold tests of it."""
+    block = rows.block(model_spec, factors, may_be_explicit=False)
+    return FoldedBlock(block, tested(rows))

@@ -47,14 +47,14 @@ def summed(first: Any, second: Any) -> Any:
     return first + second
 
 
-def _apply_stages(stages: tuple[Stage, ...], chunk: Any) -> Any:
+def apply_stages(stages: tuple[Stage, ...], chunk: Any) -> Any:
     """A chunk after each stage in turn. None stands for a chunk without rows, and stays None."""
     for stage in stages:
         chunk = None if chunk is None else stage(chunk)
     return chunk
 
 
-def _combine_all(combine: Combine, results: Iterable[Any]) -> Any:
+def combine_all(combine: Combine, results: Iterable[Any]) -> Any:
     """Combine the results that are not None, in order. It is None if all of them are."""
     present = (result for result in results if result is not None)
     return reduce(combine, present, next(present, None))
@@ -122,7 +122,7 @@ class Streamed(Chunks):
 
     def reduce(self, function: Stage, combine: Combine = summed) -> Any:
         with closing(iter(self.map(function))) as results:
-            return _combine_all(combine, results)
+            return combine_all(combine, results)
 
     def __iter__(self) -> Generator[Any, None, None]:
         pass_number = next(self.passes)
@@ -132,7 +132,7 @@ class Streamed(Chunks):
 
         def work(chunk: Sized) -> Any:
             with threads(usable_cores() // n_workers):
-                return _apply_stages(self.stages, chunk)
+                return apply_stages(self.stages, chunk)
 
         with ThreadPoolExecutor(n_workers, "ogive-chunks") as pool, closing(self.read()) as chunks:
             for chunk in chunks:
@@ -181,7 +181,7 @@ def _current_client() -> Any:
 
 def _apply_on_one_thread(stages: tuple[Stage, ...], partition: Any) -> Any:
     with threads(1):  # Dask has a task on each core
-        return _apply_stages(stages, partition)
+        return apply_stages(stages, partition)
 
 
 @dataclass(frozen=True)
@@ -224,7 +224,7 @@ class Distributed(Chunks):
             return Absent().reduce(function)
         progress.report("pass %d over %d partitions", next(self.passes), len(self.partitions))
         results = self.map(function)._after_stages()
-        join = delayed(partial(_combine_all, combine), pure=False)
+        join = delayed(partial(combine_all, combine), pure=False)
         while len(results) > 1:  # a tree whose shape depends only on the number of partitions
             results = [join(results[k : k + _FAN_IN]) for k in range(0, len(results), _FAN_IN)]
         return results[0].compute() if results else None

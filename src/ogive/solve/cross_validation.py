@@ -8,27 +8,29 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeVar
 
 import numpy as np
 
 from ogive._util import progress
-from ogive._util.arrays import Floats, Ints
+from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.errors import InputError, option
 from ogive.numerics.kernels.threads import each
 from ogive.solve import linear
 from ogive.solve.column_lasso import is_solved_by_columns
 from ogive.solve.linear import Solution
-from ogive.solve.objectives.data import Block
+from ogive.solve.objectives.data import Block, Data
 from ogive.solve.objectives.penalty import Penalty
 from ogive.solve.path import Path
 
 # A fold's fit only has to rank the penalties, whose losses differ by far more than this moves them.
-_FOLD_TOL: Final = 1e-7
+FOLD_TOL: Final = 1e-7
 _USUAL_FOLDS: Final = 5  # for judging whether a reduced problem pays, before the folds are known
 # Paths stop once the test loss has risen so many times in a row, to this share above its least.
 _RISING_STEPS: Final = 3
 _OVERFITTING_SHARE: Final = 0.03
+
+AnyFold = TypeVar("AnyFold")
 
 
 class Fold(NamedTuple):
@@ -150,15 +152,9 @@ def cross_validate(
         Whether the paths of a two-class lasso on more columns than rows may end once the log-loss
         shows overfitting. From there they would only go on to interpolate their training rows.
     """
-    if isinstance(Cs, int):
-        deduplicated = data if repetition == 1 else data.with_weights(data.row_weights / repetition)
-        grids = np.array([path.grid(deduplicated, ratio, Cs) for ratio in l1_ratios]) / repetition
-    else:
-        grids = np.array([Cs] * len(l1_ratios))
+    grids = path.grids(data, Cs, l1_ratios, repetition)
     path = path.prepared(data, min(l1_ratios), _USUAL_FOLDS * grids.shape[1])
-    usable = list(_testable(data, folds))
-    if not usable:
-        raise InputError("The splitter gave no folds that test a class which they also train on.")
+    usable = require_folds(list(_testable(data, folds)))
     scores = np.full((len(usable), *grids.shape), np.nan)
     coefs = np.zeros((*scores.shape, *data.shape))
     iterations = np.zeros(scores.shape, np.intp)
@@ -180,11 +176,23 @@ def _testable(data: Block, folds: Iterable[Fold]) -> Iterator[Fold]:
     """
     for number, (train, test) in enumerate(folds, 1):
         class_totals = data.with_weights(data.weighted(train)).class_totals
-        if np.count_nonzero(class_totals) < 2:
-            raise InputError(f"The training rows of fold {number} have only one class.")
-        test = np.where(class_totals.take(data.labels) > 0, test, 0.0)
+        test = np.where(trained_classes(class_totals, number).take(data.labels), test, 0.0)
         if data.weighted(test).any():
             yield Fold(train, test)
+
+
+def trained_classes(class_totals: Floats, fold_number: int) -> Mask:
+    """Which classes have weight in a fold's training rows. Raises InputError unless two do."""
+    if np.count_nonzero(class_totals) < 2:
+        raise InputError(f"The training rows of fold {fold_number} have only one class.")
+    return class_totals > 0
+
+
+def require_folds(testable: list[AnyFold]) -> list[AnyFold]:
+    """Return the folds that have something to test. Raises InputError if there are none."""
+    if not testable:
+        raise InputError("The splitter gave no folds that test a class which they also train on.")
+    return testable
 
 
 class _FoldPath:
@@ -204,7 +212,7 @@ class _FoldPath:
     def _lazy_fits(self, Cs: Floats, l1_ratio: float) -> Iterator[Solution]:
         # Weights of zero leave rows out without a copy of the others.
         training = self._data.with_weights(self._data.weighted(self._fold.train))
-        yield from self._path.fits(training, Cs, l1_ratio, _FOLD_TOL, self.start)
+        yield from self._path.fits(training, Cs, l1_ratio, FOLD_TOL, self.start)
 
     def advance(self, steps: int | None, scores_by_loss: bool) -> None:
         """Make so many more fits, or all that remain, and perhaps score them by their log-loss."""
@@ -251,7 +259,7 @@ def _fold_paths(
         for C in Cs:
             progress.report("all folds, C %g, l1_ratio %g", C, l1_ratio)
             each(partial(advance, steps=1), paths)
-            if _is_overfitting(-np.mean([fold_path.scores for fold_path in paths], axis=0)):
+            if is_overfitting(-np.mean([fold_path.scores for fold_path in paths], axis=0)):
                 break
     else:
         progress.report("all folds, l1_ratio %g", l1_ratio)
@@ -262,14 +270,14 @@ def _fold_paths(
     return paths
 
 
-def _is_overfitting(losses: Floats) -> bool:
+def is_overfitting(losses: Floats) -> bool:
     """Whether the mean test losses along a path have been rising, to well above their least."""
     rises = np.diff(losses[-_RISING_STEPS - 1 :])
     is_rising = len(rises) == _RISING_STEPS and (rises > 0).all()
     return bool(is_rising and losses[-1] > (1 + _OVERFITTING_SHARE) * losses.min())
 
 
-def refit(path: Path, data: Block, validation: Validation, chosen: tuple[int, int]) -> Solution:
+def refit(path: Path, data: Data, validation: Validation, chosen: tuple[int, int]) -> Solution:
     """Fit all rows under the `chosen` indices of l1_ratio and C, from the folds' mean fit."""
     penalty = Penalty.of(validation.Cs[chosen], validation.l1_ratios[chosen[0]], path.scales)
     start = validation.coefs[:, chosen[0], chosen[1]].mean(axis=0)

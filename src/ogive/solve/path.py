@@ -4,7 +4,7 @@ A `Path` fits one model for each of a rising sequence of inverse penalties C, ea
 last. It also derives that sequence from the data.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Final
 
@@ -16,7 +16,7 @@ from ogive.solve import linear
 from ogive.solve.column_lasso import ColumnLasso, is_solved_by_columns
 from ogive.solve.linear import Solution, Solver
 from ogive.solve.objectives.costs import Costs
-from ogive.solve.objectives.data import Block
+from ogive.solve.objectives.data import Block, Data
 from ogive.solve.objectives.elastic_net import LassoObjective
 from ogive.solve.objectives.logistic import LogisticObjective
 from ogive.solve.objectives.penalty import Penalty
@@ -48,7 +48,7 @@ class Path:
     #: For ridge fits, an equivalent problem with fewer columns, of the rows given to `prepared`.
     reduced: ReducedProblem | None = None
 
-    def prepared(self, data: Block, l1_ratio: float, fits: int) -> "Path":
+    def prepared(self, data: Data, l1_ratio: float, fits: int) -> "Path":
         """The path with a reduced problem, if so many `fits` to these rows would repay one."""
         if l1_ratio > 0 or self.reduced or self.solver.name != "auto" or data.family.shares_slopes:
             return self
@@ -58,12 +58,25 @@ class Path:
         )
         return replace(self, reduced=reduced_problem(objective, fits))
 
-    def grid(self, data: Block, l1_ratio: float, steps: int) -> Floats:
-        """A geometric grid of C, rising from a nearly null model to a nearly unpenalised one."""
+    def grids(
+        self, data: Data, Cs: int | Floats, l1_ratios: Sequence[float], repetition: float
+    ) -> Floats:
+        """For each l1_ratio, the given `Cs` or a `grid` of so many, in shape (ratios, steps)."""
+        if isinstance(Cs, int):
+            return np.array([self.grid(data, ratio, Cs, repetition) for ratio in l1_ratios])
+        return np.array([Cs] * len(l1_ratios))
+
+    def grid(self, data: Data, l1_ratio: float, steps: int, repetition: float = 1.0) -> Floats:
+        """A geometric grid of C, rising from a nearly null model to a nearly unpenalised one.
+
+        If the average row occurs `repetition` times, it is the grid of the rows without their
+        copies, divided by that.
+        """
         deviations = data.spreads()[1] / self.scales
         if not deviations.any():
-            return np.geomspace(1e-4, 1e4, steps)  # scikit-learn's grid
-        total_weight = data.class_totals.sum()
+            return np.geomspace(1e-4, 1e4, steps) / repetition  # scikit-learn's grid
+        class_totals = data.class_totals / repetition
+        total_weight = class_totals.sum()
         varying = deviations[deviations > 0]
         # The standard deviation of a faint column, one that varies little. With under ten rows for
         # each column, following the faintest ones would only fit noise.
@@ -71,13 +84,13 @@ class Path:
         low = _LEAST_PRIOR_SD**2 / float(varying @ varying)
         high = _MOST_PRIOR_SD**2 / (len(varying) * faint**2)
         if l1_ratio > 0:
-            low = l1_ratio / max(self._null_gradient(data), 1e-6 * faint)
+            low = l1_ratio / max(self._null_gradient(data) / repetition, 1e-6 * faint)
             # The typical gradient of a faint column that has no effect.
-            noise = faint * np.sqrt(data.class_totals @ (1 - data.class_totals / total_weight) / 2)
+            noise = faint * np.sqrt(class_totals @ (1 - class_totals / total_weight) / 2)
             high = max(l1_ratio * min(np.sqrt(high), _LASSO_SPAN / noise), _LASSO_SPAN * low)
-        return np.geomspace(low, high, steps)
+        return np.geomspace(low, high, steps) / repetition
 
-    def _null_gradient(self, data: Block) -> float:
+    def _null_gradient(self, data: Data) -> float:
         """The null model's largest gradient, which is the least lasso that keeps all slopes 0."""
         data = data.centred() if self.fit_intercept else data
         if data.family.shares_slopes:
@@ -91,7 +104,7 @@ class Path:
         return float((np.abs(gradient[:, 1:]) / self.scales).max()) * (1 + 1e-9)
 
     def fits(
-        self, data: Block, Cs: Floats, l1_ratio: float, tol: float, start: Floats | None = None
+        self, data: Data, Cs: Floats, l1_ratio: float, tol: float, start: Floats | None = None
     ) -> Iterator[Solution]:
         """A fit for each C in turn, started from the one before."""
         path = self.prepared(data, l1_ratio, len(Cs))
@@ -102,7 +115,7 @@ class Path:
         return map(linear.stacked_solutions, zip(*paths, strict=True))
 
     def _fits_of_one_model(
-        self, data: Block, Cs: Floats, l1_ratio: float, tol: float, start: Floats | None
+        self, data: Data, Cs: Floats, l1_ratio: float, tol: float, start: Floats | None
     ) -> Iterator[Solution]:
         """`fits` for one of the separately fitted models.
 
@@ -124,10 +137,10 @@ class Path:
             return
         if (accuracy := self.solver.accuracy_for_lasso()) < DEFAULT_TOL:
             tol = accuracy
-        start = None if start is None else linear.recentred(start, centred.design.centre).ravel()
+        start = None if start is None else linear.recentred(start, centred.centre).ravel()
         solver: ColumnLasso | ElasticNetSolver
         if is_solved_by_columns(centred, penalties[0]):
-            solver = ColumnLasso(centred, self.fit_intercept, start)
+            solver = ColumnLasso(centred.in_memory, self.fit_intercept, start)
         else:
             sample = centred.sample(size) if (size := linear.sample_size(centred)) else None
             objective = LassoObjective(centred, penalties[0], self.fit_intercept, sample)

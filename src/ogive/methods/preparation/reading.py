@@ -31,7 +31,7 @@ from ogive.numerics.chunks import Chunks
 from ogive.numerics.matrices.design import spread_over
 from ogive.solve.objectives.partitioned import subsample_size
 from ogive.tables.columns import Levels
-from ogive.tables.formats.table_chunk import TableChunk, concat_chunks, rows_at
+from ogive.tables.formats.table_chunk import TableChunk, rows_at
 from ogive.tables.formatting import listed
 from ogive.tables.notes import DropCause, IdentifierColumn
 from ogive.tables.sources.chunked_table import ChunkedTable
@@ -48,12 +48,17 @@ _ToTable = Callable[[TableChunk, Collection[str]], Table]
 
 
 def table_source(
-    table: Table | ChunkedTable, roles: Roles, columns: ColumnSelection, needs_all: bool
+    table: Table | ChunkedTable,
+    roles: Roles,
+    columns: ColumnSelection,
+    needs_all: bool,
+    is_to_be_split: bool = False,
 ) -> Source:
     """The usable rows of a table, with `columns` as the candidate predictors.
 
     A streamed column with over a million different texts is left out with a note, unless
     `needs_all` is true, it was asked for as a category, or it is no predictor; then it is refused.
+    If the table `is_to_be_split`, its columns are not summarised, as only the training rows count.
     """
     target = Target.among(str(roles.target), table.names)
     header = table if isinstance(table, Table) else Table.of_names(table.names, table.origin)
@@ -79,7 +84,9 @@ def table_source(
         source = Source.of(roles, columns, _usable_rows(table, roles))
         source = replace(source, sample_table=partial(evenly_spaced_rows, table))
     else:
-        classes_before_dropping, source = _streamed_source(table, roles, columns, needs_all)
+        classes_before_dropping, source = _streamed_source(
+            table, roles, columns, needs_all, is_to_be_split
+        )
 
     # The last count is that of missing values.
     had_rows = classes_before_dropping.counts[:-1] > 0
@@ -91,7 +98,11 @@ def table_source(
 
 
 def _streamed_source(
-    table: ChunkedTable, roles: Roles, columns: ColumnSelection, needs_all: bool
+    table: ChunkedTable,
+    roles: Roles,
+    columns: ColumnSelection,
+    needs_all: bool,
+    is_to_be_split: bool,
 ) -> tuple[LevelSummary, Source]:
     """Settle a streamed table's column types, then summarise and subsample it in one pass.
 
@@ -107,40 +118,59 @@ def _streamed_source(
     columns = {name: columns[name] for name in columns if name not in typed.too_many_levels}
     names = [*always_read, *columns]
     sampled_rows = spread_over(typed.n_rows, subsample_size(len(names), table.budget))
-    summarise_chunk = partial(_summarise_chunk, typed.types, roles, columns, sampled_rows)
+    summarise_chunk = partial(
+        _summarise_chunk,
+        typed.types,
+        roles,
+        columns,
+        {} if is_to_be_split else columns,
+        sampled_rows,
+    )
     all_classes, data_summary, subsample = typed.chunks(names).reduce(summarise_chunk)
     _require_classes(all_classes.cells, typed.n_rows, roles)
-    rows = _usable_rows(typed.types(concat_chunks(subsample)).owning(names), roles)
+    rows = _usable_rows(typed.types.joined(subsample, sampled_rows).owning(names), roles)
     rows.typed(columns)  # reading the columns records the notes on how they were read
+    is_split = rows.is_split
 
     def read(wanted: Collection[str]) -> Chunks:
-        return typed.chunks([*always_read, *wanted]).map(
-            partial(_read_chunk, typed.types, roles, wanted)
+        return typed.chunks(list(dict.fromkeys([*always_read, *wanted]))).map(
+            partial(_read_chunk, typed.types, roles, is_split, wanted)
         )
 
-    source = Source(roles, columns, rows, data_summary, read, typed.sample)
+    def read_rows(positions: Ints, wanted: Collection[str]) -> Observations:
+        needed = list(dict.fromkeys([*always_read, *wanted]))
+        return _usable_rows(typed.take(positions, needed).owning(needed), roles, is_split)
+
+    source = Source(roles, columns, rows, data_summary, read, typed.sample, read_rows, typed.n_rows)
     left_out = (IdentifierColumn(columns=(name,)) for name in typed.too_many_levels)
     return all_classes, source.with_notes(*typed.notes, *left_out)
 
 
 def _read_chunk(
-    to_table: _ToTable, roles: Roles, trusted: Collection[str], chunk: TableChunk
+    to_table: _ToTable, roles: Roles, is_split: bool, trusted: Collection[str], chunk: TableChunk
 ) -> Observations:
-    return _usable_rows(to_table(chunk, trusted), roles)
+    return _usable_rows(to_table(chunk, trusted), roles, is_split)
 
 
 def _summarise_chunk(
     to_table: _ToTable,
     roles: Roles,
     columns: ColumnSelection,
+    summarised: ColumnSelection,
     sampled_rows: Ints,
     chunk: TableChunk,
 ) -> tuple[LevelSummary, DataSummary, list[TableChunk]]:
-    """One chunk's class counts before dropping, its summary, and its part of the subsample."""
-    table = to_table(chunk, columns)
+    """One chunk's class counts before dropping, its summary, and its part of the subsample.
+
+    All `columns` are checked, so that later passes can trust them, but only some are `summarised`.
+    """
+    table = to_table(chunk, summarised)
+    for name, as_levels in columns.items():
+        if not (as_levels or name in summarised):
+            table.column(name)  # raises an error that locates any infinity
     outcome = _target_classes(table, roles)
     _require_classes(outcome, math.inf, roles)
-    data_summary = DataSummary.of(columns, _usable_rows(table, roles))
+    data_summary = DataSummary.of(summarised, _usable_rows(table, roles))
     for name, column in data_summary.columns.items():
         if isinstance(column, NumberSummary) and np.isinf(column.extremes.values).any():
             chunk.table().numbers(name)  # raises an error that locates the infinity
@@ -163,8 +193,11 @@ def _target_classes(table: Table, roles: Roles) -> Levels:
     return FAILURE_AND_SUCCESS.take(slice(0))
 
 
-def _usable_rows(table: Table, roles: Roles) -> Observations:
-    """The rows that have a class, a weight, and any offset and groups, with counts split in two."""
+def _usable_rows(table: Table, roles: Roles, is_split: bool = False) -> Observations:
+    """The rows that have a class, a weight, and any offset and groups, with counts split in two.
+
+    A chunk is told if its table `is_split`, since its own shares may all be 0 or 1, like classes.
+    """
     target = Target.among(str(roles.target), table.names)
     weight_column = roles.weights or roles.sampling_weights
     are_counts = roles.sampling_weights is None
@@ -176,6 +209,8 @@ def _usable_rows(table: Table, roles: Roles) -> Observations:
         rows = split_counts(rows, target)
     elif (shares := _target_shares(outcome, roles)) is not None:
         rows = split_proportions(rows, shares, target.name)
+    elif is_split:
+        rows = split_proportions(rows, np.array(outcome.labels, np.float64), target.name)
     if roles.offset is not None:
         is_missing = np.isnan(rows.table.numbers(roles.offset))
         rows = rows.without(is_missing, DropCause("missing_offset", (roles.offset,)))

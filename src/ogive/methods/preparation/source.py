@@ -12,7 +12,7 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from ogive._util.arrays import Floats
+from ogive._util.arrays import Floats, Ints
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError
 from ogive.methods.independent_units import Units
@@ -38,9 +38,15 @@ _FEW_VALUES: Final = 6
 # A level is rare if it has both fewer observations and a smaller share than these.
 _RARE_COUNT: Final = 10
 _RARE_SHARE: Final = 0.01
+#: A streamed table of up to so many rows is split, and gets its knots, as it would in memory.
+MOST_LISTED_ROWS: Final = 500_000
+# If a filter leaves fewer rows of the subsample than this, another is drawn.
+_LEAST_SUBSAMPLE_ROWS: Final = 1000
 #: Reads the table as chunks of `Observations` that have at least the named columns. Each chunk
 #: numbers its classes in its own way.
 ReadChunks = Callable[[Collection[str]], Chunks]
+#: Reads the usable rows at some rising positions in the table, with at least the named columns.
+ReadRows = Callable[[Ints, Collection[str]], Observations]
 #: Takes a chunk of rows to those of them that are to be kept.
 RowFilter = Callable[[Observations], Observations]
 
@@ -79,6 +85,23 @@ class DataSummary(NamedTuple):
         )
 
 
+@dataclass(frozen=True)
+class Filters:
+    """Row filters that are applied in turn, and the columns that they read."""
+
+    steps: tuple[RowFilter, ...] = ()
+    columns: tuple[str, ...] = ()
+
+    def __call__(self, rows: Observations) -> Observations:
+        for keep in self.steps:
+            rows = keep(rows)
+        return rows
+
+    def followed_by(self, keep: RowFilter, columns: Collection[str]) -> "Filters":
+        """These filters and then `keep`, which reads the named `columns`."""
+        return Filters((*self.steps, keep), (*self.columns, *columns))
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """A table's usable rows, with the roles of its columns. `len` counts all of those rows."""
@@ -95,6 +118,12 @@ class Source:
     #: Takes a number of rows and some columns' names, and returns up to that many evenly spaced
     #: rows of the table as it was before any was dropped. Splines take their knots from them.
     sample_table: Callable[[int, Sequence[str]], Table] | None = None
+    #: Reads chosen rows of a streamed table, whose rows' labels are their positions in it.
+    read_rows: ReadRows | None = None
+    #: How many rows that table has, usable or not.
+    n_positions: int = 0
+    #: What is yet to be done to the rows that `read` and `read_rows` give.
+    filters: Filters = Filters()
     #: What was decided about the rows and columns, to be told to the user.
     notes: tuple[Diagnostic, ...] = ()
 
@@ -108,7 +137,8 @@ class Source:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickled source keeps its subsample, but can no longer read the whole table."""
-        readers = {"read": None if self.read is None else _unreadable, "sample_table": None}
+        read = None if self.read is None else _unreadable
+        readers = {"read": read, "sample_table": None, "read_rows": None, "filters": Filters()}
         return vars(self) | readers
 
     @property
@@ -135,7 +165,9 @@ class Source:
     @cached_property
     def summaries(self) -> dict[str, Summary]:
         """Each predictor's summary over all the rows, by name."""
-        summaries = self.data_summary.columns or self.rows.summaries(self.columns)
+        summaries = self.data_summary.columns
+        if self.columns and not summaries:
+            summaries = self.reduce(partial(DataSummary.of, self.columns), self.columns).columns
         return {name: summaries[name] for name in self.columns}
 
     @cached_property
@@ -187,13 +219,42 @@ class Source:
 
     def keeping(self, keep: RowFilter, columns: Collection[str]) -> "Source":
         """Filter the rows by `keep`, which reads the named `columns`, and summarise them again."""
-        rows = keep(self.rows)
         if self.read is None:
+            rows = keep(self.rows)
             data_summary = DataSummary.of({}, rows)
             return replace(self, rows=rows, data_summary=data_summary).with_present_classes()
-        read = partial(_filtered_chunks, self.read, keep, tuple(columns))
-        data_summary = read(self.columns).reduce(partial(DataSummary.of, self.columns))
-        return replace(self, rows=rows, data_summary=data_summary, read=read).with_present_classes()
+        kept = replace(self, filters=self.filters.followed_by(keep, columns))
+        data_summary = kept._filtered(self.columns).reduce(partial(DataSummary.of, self.columns))
+        rows = self.subsample_of(keep, columns, data_summary.n_table_rows)
+        return replace(kept, rows=rows, data_summary=data_summary).with_present_classes()
+
+    def subsample_of(self, keep: RowFilter, columns: Collection[str], n_kept: int) -> Observations:
+        """A subsample of the `n_kept` rows that pass the filter `keep`, which reads `columns`.
+
+        It comes from `rows`, unless too few of those pass, as when the last day is held out.
+        """
+        rows = keep(self.rows)
+        if rows.n_table_rows >= min(n_kept, _LEAST_SUBSAMPLE_ROWS) or self.read_rows is None:
+            return rows
+        stride = max(1, n_kept // _LEAST_SUBSAMPLE_ROWS)
+        positions = self.reduce(lambda chunk: [keep(chunk).table.row_labels()[::stride]], columns)
+        return keep(self._rows_at(np.unique(np.concatenate(positions)), [*self.columns, *columns]))
+
+    def evenly_spaced(self, size: int, columns: Collection[str]) -> Observations:
+        """Rows in memory that do not depend on the memory allowed, with at least these `columns`.
+
+        Of a streamed table, they are the usable ones among `size` evenly spaced rows, or among all
+        if it has no more. Otherwise they are `rows`.
+        """
+        if self.read_rows is None:
+            return self.rows
+        return self._rows_at(spread_over(self.n_positions, size), columns)
+
+    def _rows_at(self, positions: Ints, columns: Collection[str]) -> Observations:
+        """Read some rows of a streamed table, with their classes numbered as in `rows`."""
+        assert self.read_rows is not None
+        rows = self.read_rows(positions, [*columns, *self.filters.columns])
+        return self.filters(rows).with_classes(self.rows.outcome)
 
     def in_order(self, order: Sequence[int]) -> "Source":
         """A copy whose classes are reordered, so that the k-th is the one that was `order[k]`."""
@@ -232,7 +293,7 @@ class Source:
 
     def reduce(self, function: Callable[[Observations], Any], columns: Collection[str]) -> Any:
         """Add up `function(chunk)` over all chunks of rows. It may read the named `columns`."""
-        return self._chunks(columns).reduce(function) if self.is_streamed else function(self.rows)
+        return self.chunks(columns).reduce(function) if self.is_streamed else function(self.rows)
 
     def data(
         self, model_spec: ModelSpecification, factors: Floats | None, may_be_explicit: bool
@@ -247,7 +308,7 @@ class Source:
         if self.read is None:
             block.class_totals = totals
             return block
-        chunks = self._chunks(self.columns)
+        chunks = self.chunks(self.columns)
         chunks = chunks.map(
             partial(
                 Observations.block, model_spec=model_spec, factors=factors, may_be_explicit=False
@@ -257,12 +318,14 @@ class Source:
         chunks = chunks.persisted() if self.columns else chunks
         return Partitioned.of(chunks, block, len(self), totals)
 
-    def _chunks(self, columns: Collection[str]) -> Chunks:
-        """Read the chunks, with their classes numbered as in `rows`."""
+    def chunks(self, columns: Collection[str]) -> Chunks:
+        """Read a streamed table's chunks, with their classes numbered as in `rows`."""
+        classes = self.rows.outcome.take(slice(0))
+        return self._filtered(columns).map(partial(_with_common_classes, classes))
+
+    def _filtered(self, columns: Collection[str]) -> Chunks:
         assert self.read is not None
-        return self.read(columns).map(
-            partial(_with_common_classes, self.rows.outcome.take(slice(0)))
-        )
+        return self.read([*columns, *self.filters.columns]).map(self.filters)
 
 
 def rare_weight(source: Source) -> float:
@@ -278,13 +341,6 @@ def evenly_spaced_rows(table: Table, size: int, columns: Sequence[str]) -> Table
 def _with_common_classes(classes: Levels, rows: Observations) -> Observations | None:
     """Renumber a chunk's classes as in `classes`. An empty chunk becomes None, and is skipped."""
     return rows.with_classes(classes) if len(rows) else None
-
-
-def _filtered_chunks(
-    read: ReadChunks, keep: RowFilter, needed: Sequence[str], columns: Collection[str]
-) -> Chunks:
-    """Read `columns` and those `needed` by the filter, and apply `keep` to each chunk."""
-    return read(list(dict.fromkeys([*columns, *needed]))).map(keep)
 
 
 def _unreadable(columns: Collection[str]) -> Chunks:

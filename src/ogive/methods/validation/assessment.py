@@ -5,18 +5,20 @@ most fits. A simulation that reads only coefficients therefore never pays for it
 depend on when they are computed, since a `Problem` owns a copy of its rows.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
 from ogive._util.arrays import Floats
 from ogive._util.diagnostic import Diagnostic
 from ogive.inference.diagnostics import AucWithoutInterval
-from ogive.inference.metrics import Metrics, Totals, metrics_of, totals
+from ogive.inference.metrics import Metrics, Totals, totals
 from ogive.inference.results import Fit, ScoredRows
 from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.validation import auc
+from ogive.methods.validation.chunk_totals import binned_metrics
+from ogive.methods.validation.holdouts import PredictedHoldout
 from ogive.methods.validation.model_checks import (
     check_columns,
     check_predictions,
@@ -28,6 +30,7 @@ from ogive.methods.validation.performance import (
     measure_rows,
     predictable_rows,
     rows_for_report,
+    stability_indices,
     with_baseline,
 )
 from ogive.model.drift import Stability
@@ -57,7 +60,7 @@ class FitAssessment:
 
     problem: Problem
     fit: Fit
-    held_out: PredictedRows | None
+    held_out: PredictedHoldout | None
     n_dropped: int
     leaking_columns: list[str]
 
@@ -86,9 +89,9 @@ class FitAssessment:
         training, eta = self._training
         n_training = len(source) if source.is_streamed else len(training)
         scored = [rows_for_report("the training rows", training, eta, n_training)]
-        if self.held_out is not None:
-            rows, eta = self.held_out
-            scored.append(rows_for_report("the held-out rows", rows, eta, len(rows)))
+        if (held := self.held_out) is not None:
+            n_held = len(held.rows) if held.totals is None else held.n_table_rows
+            scored.append(rows_for_report("the held-out rows", held.rows, held.eta, n_held))
         return scored
 
     @cached_property
@@ -100,10 +103,12 @@ class FitAssessment:
         if not problem.source.is_streamed:
             rows, eta = self._training
             return measure_rows(model, eta, rows, request.classical, request.confidence)
-        sums = problem.data.reduce(partial(_metric_totals, model, problem.weight_factors))
-        metrics = metrics_of(model, sums, request.confidence)
-        metrics = replace(metrics, n=problem.source.data_summary.n_table_rows)
-        return metrics if request.classical else auc.with_delong_interval(metrics)
+        sums = None if self.held_out is None else self.held_out.training_sums
+        if sums is None:
+            sums = problem.data.reduce(partial(_metric_totals, model, problem.weight_factors))
+        sums = sums._replace(n=problem.source.data_summary.n_table_rows)
+        are_clustered = problem.source.roles.groups_rows
+        return binned_metrics(model, sums, are_clustered, request.classical, request.confidence)
 
     @cached_property
     @threads()
@@ -123,17 +128,26 @@ class FitAssessment:
     @threads()
     def holdout(self) -> Metrics | None:
         """The held-out rows' metrics."""
-        if self.held_out is None:
+        held = self.held_out
+        if held is None:
             return None
-        rows, eta = self.held_out
+        model = self.fit.model
         request = self.problem.request
-        return measure_new_rows(self.fit.model, eta, rows, request.classical, request.confidence)
+        if held.totals is not None:
+            are_clustered = self.problem.source.roles.groups_rows
+            return held.totals.metrics(model, are_clustered, request.classical, request.confidence)
+        return measure_new_rows(model, held.eta, held.rows, request.classical, request.confidence)
 
     @cached_property
     @threads()
     def stability(self) -> Stability | None:
         """How far the held-out rows drift from the training rows."""
-        return None if self.held_out is None else drift_from_training(self.model, *self.held_out)
+        held = self.held_out
+        if held is None:
+            return None
+        if held.totals is not None:
+            return stability_indices(self.model, held.totals.drift)
+        return drift_from_training(self.model, held.rows, held.eta)
 
     @cached_property
     @threads()

@@ -266,13 +266,19 @@ class DriftCounts(NamedTuple):
     outside: tuple[int, dict[str, int]]
 
 
-def count_drift(model: Model, rows: Observations, eta: Floats) -> DriftCounts | None:
-    """Count rows against the model's baseline. Returns None if the model keeps none."""
+def count_drift(
+    model: Model, rows: Observations, eta: Floats, inputs: Inputs | None = None
+) -> DriftCounts | None:
+    """Count rows against the model's baseline. Returns None if the model keeps none.
+
+    The rows' `inputs` are read unless they are given.
+    """
     baseline = model.baseline
     if baseline is None:
         return None
     terms = _terms(model)
-    inputs = terms.read(rows.table)
+    if inputs is None:
+        inputs = terms.read(rows.table)
     return DriftCounts(baseline.tally(terms, inputs, eta, rows.weights), baseline.outside(inputs))
 
 

@@ -3,32 +3,47 @@
 What is drawn is not rows but independent units (`Units`): a cluster is one unit, and so is a row
 with its duplicates, while a row with a frequency weight may be many. A unit is never split between
 training and testing. Random holdouts and folds are stratified by class, and every draw is seeded.
+A streamed table's are a `Split`, in which each chunk looks up its own rows.
 
 A `Source` is a table's usable rows, with the roles of its columns. Functions that take `tables` get
 one for each imputation, which is usually just one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import date
 from functools import partial
-from typing import Any, Final
+from typing import Any, Final, Literal
 
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints
+from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
 from ogive.methods.independent_units import Units
 from ogive.methods.preparation.observations import Observations, Roles
 from ogive.methods.preparation.row_groups import cell_values, notes_on_copies, units_of
-from ogive.methods.preparation.source import Source
+from ogive.methods.preparation.source import DataSummary, RowFilter, Source
+from ogive.methods.streamed_splits import (
+    HashedSplit,
+    ListedSplit,
+    Split,
+    StreamedFolds,
+    is_listed,
+    is_row_label,
+)
+from ogive.methods.validation.holdouts import HeldOut, StreamedRows
 from ogive.model.families.memberships import renumbered
-from ogive.model.preparation_notes import HeldOutAfter, HoldoutOfImputations
+from ogive.model.preparation_notes import HeldOutAfter, HoldoutOfImputations, RepeatedRows
 from ogive.solve.cross_validation import Fold, usable_folds
-from ogive.tables.columns import Levels, Numbers
 from ogive.tables.notes import DropCause
+from ogive.tables.summaries import NumberSummary
 
 _N_FOLDS: Final = 5
+_FOLD_SHARES: Final = np.full(_N_FOLDS, 1 / _N_FOLDS)
+# The parts of a holdout's split.
+_TRAINING: Final = 0
+_HELD_OUT: Final = 1
 
 
 def _shuffled_by_class(seed: int, labels: Ints) -> Ints:
@@ -65,12 +80,6 @@ def _units_noun(units: Units, roles: Roles) -> str:
     return "observations" if roles.weights else "rows"
 
 
-def _is_row_label(column: Numbers | Levels) -> bool:
-    """Whether a column only names or numbers the rows, and so would hide their duplicates."""
-    values = cell_values(column)
-    return bool((np.rint(values) == values).all() and np.diff(np.sort(values)).all())
-
-
 def _units_to_draw(units: Units, source: Source) -> Units:
     """Return the units, or simply the rows where there are no duplicates or clusters to keep whole.
 
@@ -84,7 +93,7 @@ def _units_to_draw(units: Units, source: Source) -> Units:
 
 def split_holdout(
     tables: list[Source], fraction: float | None, seed: int
-) -> tuple[list[Source], Observations | None]:
+) -> tuple[list[Source], HeldOut | None]:
     """Hold out the same `fraction` of every class at random; nothing if it is None.
 
     A row whose weight is a count can be on both sides, with some of its observations in each.
@@ -93,16 +102,48 @@ def split_holdout(
     -------
     training : list of Source
         The training rows of each of the `tables`.
-    held_out : Observations or None
+    held_out : HeldOut or None
         The held-out rows of the first table.
     """
     if fraction is None:
         return tables, None
     source = tables[0]
+    shares = np.array([1 - fraction, fraction])
+    columns: tuple[str, ...] = ()
+    sides: list[RowFilter]
+    if source.is_streamed:
+        split: Split
+        if is_listed(source):
+            gathered = _gathered(source)
+            counts, notes = _draw_holdout(gathered, shares, seed)
+            split = ListedSplit.of(gathered.rows, counts)
+        else:
+            split = HashedSplit.of(source, shares, seed)
+            notes = _notes_on_sampled_copies(split.units, source, "holdout")
+            if not split.totals[_HELD_OUT]:
+                what = "these clusters" if source.roles.cluster else "these rows"
+                raise InputError(
+                    f"{option('holdout', fraction)} of {what} leaves none to hold out."
+                )
+        columns = tuple(split.columns)
+        sides = [partial(_in_part, split, part) for part in (_TRAINING, _HELD_OUT)]
+    else:
+        counts, notes = _draw_holdout(source, shares, seed)
+        sides = [partial(_with_counts, counts=side) for side in counts]
+    if len(tables) > 1:
+        _require_aligned(tables)
+        notes.append(HoldoutOfImputations())
+    return _set_aside([table.with_notes(*notes) for table in tables], *sides, columns=columns)
+
+
+def _draw_holdout(
+    source: Source, shares: Floats, seed: int
+) -> tuple[list[Floats], list[Diagnostic]]:
+    """Each row's observations in training and in the holdout, and a note on any copies."""
     rows = source.rows
     roles = source.roles
     columns = rows.typed(source.columns)
-    informative = {name: column for name, column in columns.items() if not _is_row_label(column)}
+    informative = {name: column for name, column in columns.items() if not is_row_label(column)}
     units = _units_to_draw(units_of(rows, informative or columns, roles), source)
     notes = notes_on_copies(units, roles, "holdout")
     if rows.repeats is not None and not roles.groups_rows:
@@ -110,56 +151,90 @@ def split_holdout(
         units = Units.of_clusters(rows.labels, rows.counts, renumbered(rows.table.row_indices()))
         notes = []
 
-    shares = np.array([1 - fraction, fraction])
-    assign = partial(_assign_holdout, fraction, seed)
-    training_counts, held_out_counts = units.split(assign, shares, seed)
-    if not held_out_counts.any():
+    fraction = float(shares[_HELD_OUT])
+    counts = list(units.split(partial(_assign_holdout, fraction, seed), shares, seed))
+    if not counts[_HELD_OUT].any():
         what = f"{len(units):,} {_units_noun(units, roles)}"
         raise InputError(f"{option('holdout', fraction)} of {what} leaves none to hold out.")
-    if len(tables) > 1:
-        _require_aligned(tables)
-        notes.append(HoldoutOfImputations())
-
-    def select(rows: Observations, counts: Floats) -> Observations:
-        """The rows that have some of their observations on one side, given each row's count."""
-        weights = counts if roles.weights else rows.weights
-        return replace(rows, weights=weights, dropped={}).take(np.flatnonzero(counts))
-
-    training = []
-    for table in tables:
-        selected = table.with_notes(*notes).with_rows(select(table.rows, training_counts))
-        training.append(selected.with_present_classes())
-    return training, select(rows, held_out_counts)
+    return counts, notes
 
 
-def split_holdout_after(tables: list[Source], last: Any) -> tuple[list[Source], Observations]:
+def _gathered(source: Source) -> Source:
+    """All the rows of a streamed table, in memory."""
+    return source.with_rows(source.evenly_spaced(source.n_positions, source.columns))
+
+
+def _notes_on_sampled_copies(
+    sampled: Units | None, source: Source, step: Literal["folds", "holdout"]
+) -> list[Diagnostic]:
+    """A note on a streamed table's copies, if the units of a sample of it showed some."""
+    if sampled is None:
+        return []
+    n_observations = source.total_weight / source.weight_per_observation
+    return [RepeatedRows(n_observations, round(n_observations / sampled.repetition), step)]
+
+
+def _with_counts(rows: Observations, counts: Array) -> Observations:
+    """The rows that have some of their observations on one side, given how many each has."""
+    weights = rows.weights
+    if weights is not None and rows.are_counts:
+        weights = counts.astype(np.float64)
+    return replace(rows, weights=weights, dropped={}).take(np.flatnonzero(counts > 0))
+
+
+def _in_part(split: Split, part: int, rows: Observations) -> Observations:
+    return _with_counts(rows, split.counts(rows, [part])[0])
+
+
+def _set_aside(
+    tables: list[Source], training: RowFilter, held_out: RowFilter, *, columns: tuple[str, ...]
+) -> tuple[list[Source], HeldOut]:
+    """Filter the `tables` for training, and the first for the holdout. Filters read `columns`."""
+    # Without `sample_table`, splines take their knots from the training rows alone.
+    kept = [replace(table.keeping(training, columns), sample_table=None) for table in tables]
+    source = tables[0]
+    if source.is_streamed:
+        return kept, StreamedRows(source, held_out, columns)
+    return kept, held_out(source.rows)
+
+
+def split_holdout_after(tables: list[Source], last: Any) -> tuple[list[Source], HeldOut]:
     """Hold out the rows whose period, a column of dates or numbers, is after the value `last`.
 
     Returns the training rows of each of the `tables`, and the held-out rows of the first. A row
     whose period is missing is dropped.
     """
     name = str(tables[0].roles.period)
-    training = []
-    held_out = []
     for source in tables:
-        rows = replace(source.rows, dropped={})
-        period = rows.table.column(name)
-        if not isinstance(period, Numbers):
+        period = source.reduce(partial(DataSummary.of, {name: False}), ()).columns[name]
+        if not isinstance(period, NumberSummary):
             raise InputError(
                 f"{option('holdout_after')} needs dates or numbers, and {name!r} is text."
             )
-        is_later = period.values > _cutoff(last, name, period.is_date)
-        if not 0 < is_later.sum() < np.count_nonzero(~period.is_missing):
+        cutoff = _cutoff(last, name, period.is_date)
+        is_later = period.extremes.values > cutoff
+        if is_later.all() or not is_later.any():
             which = "Every" if is_later.any() else "No"
             raise InputError(
                 f"{which} row's {name!r} is after {last}, so there is nothing to compare."
             )
-        held_out.append(rows.take(np.flatnonzero(is_later)))
-        earlier = rows.take(np.flatnonzero(~is_later))
-        earlier = earlier.without(period.is_missing[~is_later], DropCause("missing_value", (name,)))
-        source = source.with_notes(HeldOutAfter(str(last), columns=(name,)))
-        training.append(source.with_rows(earlier).with_present_classes())
-    return training, held_out[0]
+    tables = [table.with_notes(HeldOutAfter(str(last), columns=(name,))) for table in tables]
+    sides = partial(_up_to, name, cutoff), partial(_after, name, cutoff)
+    return _set_aside(tables, *sides, columns=())
+
+
+def _up_to(name: str, cutoff: float, rows: Observations) -> Observations:
+    """The rows whose period `name` is not after the `cutoff`. Those that lack one are dropped."""
+    period = cell_values(rows.table.column(name))
+    earlier = np.flatnonzero(~(period > cutoff))
+    rows = replace(rows, dropped={}).take(earlier)
+    return rows.without(np.isnan(period[earlier]), DropCause("missing_value", (name,)))
+
+
+def _after(name: str, cutoff: float, rows: Observations) -> Observations:
+    """The rows whose period `name` is after the `cutoff`."""
+    period = cell_values(rows.table.column(name))
+    return replace(rows, dropped={}).take(np.flatnonzero(period > cutoff))
 
 
 def _cutoff(value: Any, name: str, is_date: bool) -> float:
@@ -196,21 +271,32 @@ def _require_aligned(tables: list[Source]) -> None:
             )
 
 
-def rows_in_either(rows: Observations, held: Observations) -> int:
-    """Count the table's rows that were trained on, held out, or both."""
-    return len(np.union1d(rows.table.row_indices(), held.table.row_indices()))
+def folds(seed: int, source: Source) -> tuple[Iterable[Fold], Units | None]:
+    """Make the stratified folds for ``C="cv"``. Also returns the units that they keep whole.
 
+    A streamed table gets `StreamedFolds`. If it is large, the units are those of a sample, and None
+    unless rows are copied.
+    """
+    if source.is_streamed and not is_listed(source):
+        hashed = HashedSplit.of(source, _FOLD_SHARES, seed)
+        if not hashed.totals.all():
+            what = "clusters" if source.roles.cluster else "different rows"
+            raise InputError(f"{option('C', 'cv')} needs more {what}, to fill {_N_FOLDS} folds.")
+        notes = _notes_on_sampled_copies(hashed.units, source, "folds")
+        return StreamedFolds.of(hashed, _N_FOLDS, source.rows, notes), hashed.units
 
-def folds(seed: int, source: Source) -> tuple[Iterator[Fold], Units]:
-    """Make the stratified folds for ``C="cv"``. Also returns the units that they keep whole."""
-    units = source.units
+    whole = _gathered(source) if source.is_streamed else source
+    units = whole.units
     if len(units) < _N_FOLDS:
         what = _units_noun(units, source.roles)
         raise InputError(
             f"{option('C', 'cv')} needs {_N_FOLDS} {what} or more, and there are {len(units)}."
         )
-    shares = np.full(_N_FOLDS, 1 / _N_FOLDS)
-    test_counts = units.split(partial(_assign_folds, seed), shares, seed)
+    test_counts = units.split(partial(_assign_folds, seed), _FOLD_SHARES, seed)
+    if source.is_streamed:
+        notes = notes_on_copies(units, source.roles, "folds")
+        listed = ListedSplit.of(whole.rows, test_counts)
+        return StreamedFolds.of(listed, _N_FOLDS, source.rows, notes), units
     return usable_folds(test_counts, units.counts, source.rows.labels, source.rows.weights), units
 
 

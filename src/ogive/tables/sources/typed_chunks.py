@@ -19,6 +19,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Final
 
+import numpy as np
 import polars as pl
 
 from ogive._util.arrays import Floats, Ints
@@ -202,7 +203,10 @@ class _ChunkTyper:
         return _with_parsed(chunk, parsed, notes) if parsed else chunk
 
     def __call__(self, chunk: TableChunk, trusted: Collection[str] = ()) -> Table:
-        """The chunk as a typed table. The `trusted` columns are not searched for infinities."""
+        """The chunk as a typed table, whose row labels are its positions in the whole table.
+
+        The `trusted` columns are not searched for infinities.
+        """
         chunk_table = chunk.table()
         names = chunk.frame.columns
 
@@ -219,7 +223,15 @@ class _ChunkTyper:
                 return StoredValues(name, chunk.origin, cells.to_numpy(), is_checked=False)
             return chunk_table.cells(name)
 
-        return Table(names, len(chunk), load, chunk.origin, chunk.notes)
+        table = Table(names, len(chunk), load, chunk.origin, chunk.notes)
+        table.index = np.arange(chunk.start, chunk.start + len(chunk))
+        return table
+
+    def joined(self, chunks: Sequence[TableChunk], positions: Ints) -> Table:
+        """One typed table of what `rows_at` took from each chunk, at these `positions`."""
+        table = self(concat_chunks(chunks))
+        table.index = positions
+        return table
 
 
 def _dictionary(name: str, spellings: pl.DataFrame, source: ChunkedTable) -> tuple[Table, pl.Enum]:
@@ -319,5 +331,9 @@ class TypedChunks:
 
     def sample(self, size: int, columns: Sequence[str]) -> Table:
         """A typed subsample of at most `size` rows, spread over the whole table."""
-        sampled = self.chunks(columns).reduce(partial(rows_at, spread_over(self.n_rows, size)))
-        return self.types(concat_chunks(sampled))
+        return self.take(spread_over(self.n_rows, size), columns)
+
+    def take(self, positions: Ints, columns: Sequence[str]) -> Table:
+        """A typed table of the rows at some rising `positions`. It takes one pass."""
+        taken = self.chunks(columns).reduce(partial(rows_at, positions))
+        return self.types.joined(taken, positions)

@@ -1,0 +1,113 @@
+"""The held-out rows of a fit, and how well its model predicts them.
+
+Rows in memory are predicted at once, and measured when that is asked for. Those of a streamed table
+are summed up in one pass, together with the training rows, and only a subsample of them is kept,
+for the report.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive._util.arrays import Floats
+from ogive._util.diagnostic import Diagnostic
+from ogive.inference.metrics import Totals, totals
+from ogive.methods.preparation.observations import Observations, dropped_row_notes
+from ogive.methods.preparation.source import Filters, RowFilter, Source
+from ogive.methods.validation.chunk_totals import ChunkTotals
+from ogive.methods.validation.performance import predict_with_notes, predictable_rows, with_baseline
+from ogive.model.model import Model
+from ogive.model.terms.inputs import Unseen, unseen_notes
+from ogive.tables.columns import Levels
+
+
+class StreamedRows(NamedTuple):
+    """The rows of a streamed `source` that pass the filter `keep`, which reads `columns`."""
+
+    source: Source
+    keep: RowFilter
+    columns: tuple[str, ...]
+
+
+#: The rows that were set aside to test on.
+HeldOut = Observations | StreamedRows
+
+
+@dataclass(frozen=True, eq=False)
+class PredictedHoldout:
+    """The held-out rows that a model can predict."""
+
+    #: All of them if they are in memory, and otherwise a subsample.
+    rows: Observations
+    #: Their linear predictors, of shape (n_rows, n_linear_predictors).
+    eta: Floats
+    #: On unseen levels, and on the rows that could not be predicted.
+    notes: list[Diagnostic]
+    #: How many of the table's rows they are, and how many of those have counts in training too.
+    n_table_rows: int
+    n_divided: int
+    #: If they are streamed, the sums over all of them, and those over the training rows.
+    totals: ChunkTotals | None = None
+    training_sums: Totals | None = None
+
+
+def predict_holdout(model: Model, training: Source, held_out: HeldOut) -> PredictedHoldout:
+    """Predict the held-out rows by the `model` that was fitted to `training`."""
+    classes = training.rows.outcome.take(slice(0))
+    if isinstance(held_out, Observations):
+        rows, eta, notes = predict_with_notes(model, held_out.with_classes(classes), True)
+        divided = np.intersect1d(training.rows.table.row_indices(), rows.table.row_indices())
+        return PredictedHoldout(rows, eta, notes, rows.n_table_rows, len(divided))
+
+    source, keep, columns = held_out
+    model = with_baseline(model, training, *_predicted(model, training.rows))
+    keep = partial(_with_classes, classes, keep)
+    # The chunks have been through the source's own filters, with which those of training begin.
+    later_steps = training.filters.steps[len(source.filters.steps) :]
+    keep_training = partial(_with_classes, classes, Filters(later_steps))
+    sum_up = partial(_chunk_totals, model, keep_training, keep, source.roles.weights)
+    needed = [*training.columns, *training.filters.columns, *columns]
+    training_sums, held, unseen, n_divided = source.reduce(sum_up, needed)
+    n_rows = held.sums.n
+    notes = [*unseen_notes(unseen, held_out=True), *dropped_row_notes(held.dropped, n_rows)]
+    rows, eta = _predicted(model, source.subsample_of(keep, columns, n_rows))
+    return PredictedHoldout(rows, eta, notes, n_rows, n_divided, held, training_sums)
+
+
+def _predicted(model: Model, rows: Observations) -> tuple[Observations, Floats]:
+    return predictable_rows(model, rows, model.read(rows.table))
+
+
+def _with_classes(classes: Levels, keep: RowFilter, rows: Observations) -> Observations:
+    return keep(rows).with_classes(classes)
+
+
+def _chunk_totals(
+    model: Model,
+    keep_training: RowFilter,
+    keep: RowFilter,
+    weights: str | None,
+    chunk: Observations,
+) -> tuple[Totals, ChunkTotals, dict[str, Unseen], int]:
+    """A chunk's training sums, and its held-out rows' totals, unseen levels and number divided.
+
+    A row is divided if it has fewer observations here than its frequency in the column `weights`.
+    """
+    # Predicting all rows in place is quicker than copying out those of training.
+    all_eta = chunk.linear_predictors(model, model.read(chunk.table))
+    training = keep_training(chunk)
+    indices = chunk.table.row_indices()
+    places = np.empty(indices.max() + 1, np.intp)
+    places[indices] = np.arange(len(chunk))
+    training_eta = all_eta[places[training.table.row_indices()]]
+    training_sums = totals(model, training_eta, training.labels, training.weights, binned=True)
+
+    rows = keep(chunk)
+    inputs = model.read(rows.table)
+    rows, eta = predictable_rows(model, rows, inputs, is_held_out=True)
+    n_divided = 0
+    if weights is not None and not rows.is_split:
+        n_divided = int(np.count_nonzero(rows.counts < rows.table.numbers(weights)))
+    return training_sums, ChunkTotals.of(model, rows, eta, inputs), inputs.unseen, n_divided
