@@ -202,7 +202,10 @@ class RequestBuilder:
 
     def refuse_what_cannot_stream(self) -> None:
         """Raise InputError if any option needs all rows in memory."""
-        rules.refuse_streaming(self._settings)
+        settings = dict(self._settings)
+        if self._request.is_penalised:  # its clusters only decide how the rows are split
+            settings.pop(Setting("cluster"), None)
+        rules.refuse_streaming(settings)
 
     def _from_options(self, record_type: Any, **overrides: Any) -> Any:
         """Make a dataclass, filling each field from the option of the same name or `overrides`.

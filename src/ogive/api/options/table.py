@@ -72,7 +72,7 @@ SOLVER: Final = Task("solvers", "Solvers", "methods.md")
 # Rules that several options share.
 _EFFECT: Final = Rules(needs=[STANDARD_ERRORS, JOINT_MODEL])
 _TEST: Final = Rules(needs=[STANDARD_ERRORS, UNFILLED_VALUES, JOINT_MODEL])
-_HOLDOUT: Final = Rules(needs=[ALL_ROWS_TRAIN, ROWS_IN_MEMORY], lacks=[ALL_ROWS_TRAIN])
+_HOLDOUT: Final = Rules(needs=[ALL_ROWS_TRAIN], lacks=[ALL_ROWS_TRAIN])
 _ON_A_SCORECARD: Final = Rules(only_with=[Setting("scorecard")])
 _POOLING: Final = Rules(
     needs=[
@@ -564,7 +564,6 @@ class Options:
             "Add a penalty; smaller is stronger.",
             "With cv it is chosen by five stratified folds.",
             rules=Rules(lacks=[STANDARD_ERRORS]),
-            rules_at={"cv": Rules(needs=[ROWS_IN_MEMORY])},
             neutral=math.inf,
         ),
     ] = None

@@ -23,7 +23,7 @@ from ogive.methods.preparation.automatic_terms import (
 )
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
 from ogive.methods.preparation.request import FitRequest
-from ogive.methods.preparation.source import Source, rare_weight
+from ogive.methods.preparation.source import MOST_LISTED_ROWS, Source, rare_weight
 from ogive.methods.preparation.special_codes import detect_codes, notes_on_codes
 from ogive.model.families.memberships import Trials
 from ogive.model.preparation_notes import FormulaNesting
@@ -359,6 +359,7 @@ def _counted_rows(source: Source, is_cbind: bool, columns: list[str]) -> tuple[T
         weights = source.roles.weights if is_cbind or not rows.is_split else None
         table = source.sample_table(KNOT_ROWS, [*columns, weights] if weights else columns)
         return table, table.numbers(weights) if weights else np.ones(len(table))
+    rows = source.evenly_spaced(MOST_LISTED_ROWS, columns)
     counts = rows.counts
     if rows.repeats is not None:  # a split row's two halves share its frequency
         trials = Trials(rows.table.row_indices(), rows.repeats)

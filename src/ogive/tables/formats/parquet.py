@@ -32,6 +32,8 @@ _STREAMING: Final = {"buffer_size": 2**16, "pre_buffer": False}
 _BINARY_TYPES: Final = (pa.binary(), pa.large_binary(), pa.binary_view())
 # The most digits that a decimal can have in polars.
 _MOST_DIGITS: Final = 38
+#: Longer chunks are read no faster, and what is computed from them takes more memory.
+_MOST_CHUNK_ROWS: Final = 2**17
 
 
 class Parquet(File):
@@ -52,7 +54,7 @@ class Parquet(File):
             columns = select(self._names(file))
             first_row = 1 + sum(file.metadata.row_group(k).num_rows for k in range(partition or 0))
             # At 8 bytes a cell, and as if there were at least 8 columns.
-            rows_per_chunk = max(1, size // (8 * max(len(columns), 8)))
+            rows_per_chunk = min(max(1, size // (8 * max(len(columns), 8))), _MOST_CHUNK_ROWS)
             for batch in filter(len, file.iter_batches(rows_per_chunk, row_groups, columns)):
                 yield self._chunk(pa.Table.from_batches([batch]), first_row)
                 first_row += len(batch)
