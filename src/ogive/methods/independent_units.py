@@ -14,6 +14,7 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 
+N_FOLDS: Final = 5
 # A class with more units than this is split by multinomial draws, without listing them.
 _MOST_LISTED: Final = 2_000_000
 
@@ -134,3 +135,28 @@ class Units:
         else:
             drawn = rng.multinomial(count, self.sizes / count)
         return (drawn / np.maximum(self.sizes, 1))[self.groups]
+
+
+def _shuffled_by_class(seed: int, labels: Ints) -> Ints:
+    """Order the units by their classes `labels`, and at random within each class."""
+    shuffled = np.random.default_rng(seed).permutation(len(labels))
+    return shuffled[np.argsort(labels[shuffled], kind="stable")]
+
+
+def assign_holdout(fraction: float, seed: int, labels: Ints) -> Ints:
+    """Draw a `fraction` of each class: 1 for each unit that is held out, and 0 for the others."""
+    counts = np.bincount(labels)
+    # Rounding the running total keeps the whole as near the fraction as each class is.
+    quotas = np.diff(np.round(np.cumsum(counts) * fraction), prepend=0)
+    quotas = np.minimum(quotas, counts - 1)  # every class keeps a unit to train on
+    rank_in_class = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
+    is_held_out = np.zeros(len(labels), np.intp)
+    is_held_out[_shuffled_by_class(seed, labels)] = rank_in_class < np.repeat(quotas, counts)
+    return is_held_out
+
+
+def assign_folds(seed: int, labels: Ints) -> Ints:
+    """Deal the units to the folds in turn, class by class, and return each unit's fold."""
+    fold = np.empty(len(labels), np.intp)
+    fold[_shuffled_by_class(seed, labels)] = np.arange(len(labels)) % N_FOLDS
+    return fold

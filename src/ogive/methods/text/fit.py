@@ -22,13 +22,12 @@ from ogive._util.errors import InputError, option
 from ogive.inference.fit_description import CrossValidation, TextEstimator
 from ogive.inference.results import Fit
 from ogive.methods.duplicates import find_units
-from ogive.methods.independent_units import Units
+from ogive.methods.independent_units import N_FOLDS, Units, assign_folds
 from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.text.other_terms import OtherTerms, other_terms
 from ogive.methods.text.ridge import FIRST_C, Choice, FoldFits, WordRidge
 from ogive.methods.text.vocabulary import learn_vocabulary, sampled, text_bytes
-from ogive.methods.validation.resampling import N_FOLDS, assign_folds
 from ogive.model.families.memberships import renumbered
 from ogive.model.preparation_notes import TextAsWords, TextDoesNotHelp
 from ogive.model.terms.encoders.text import TextEncoder
@@ -113,7 +112,8 @@ class _Sample(NamedTuple):
 def _sample(problem: Problem, others: OtherTerms, texts: Texts, share: float) -> _Sample:
     """A `share` of the training rows, in memory."""
     source = problem.source
-    chunks = source.reduce(partial(_sample_of_chunk, others, texts, share), source.columns)
+    sample_of_chunk = partial(_sample_of_chunk, others, texts, share, source.is_streamed)
+    chunks = source.reduce(sample_of_chunk, source.columns)
     blocks, weights, counts, clusters = zip(*chunks, strict=True)
     all_clusters = None if clusters[0] is None else renumbered(np.concatenate(clusters))
     block = reduce(Block.followed_by, blocks)
@@ -121,9 +121,9 @@ def _sample(problem: Problem, others: OtherTerms, texts: Texts, share: float) ->
 
 
 def _sample_of_chunk(
-    others: OtherTerms, texts: Texts, share: float, rows: Observations
+    others: OtherTerms, texts: Texts, share: float, is_streamed: bool, rows: Observations
 ) -> list[_Sample]:
-    rows = sampled(rows, share)
+    rows = sampled(rows, share, is_streamed)
     if not len(rows):
         return []
     weights = rows.counts if rows.weights is None else rows.weights

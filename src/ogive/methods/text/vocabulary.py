@@ -19,14 +19,12 @@ _MOST_BYTES: Final = 30_000_000
 _GOLDEN_SHARE: Final = (5**0.5 - 1) / 2
 
 
-def sampled(rows: Observations, share: float) -> Observations:
+def sampled(rows: Observations, share: float, is_streamed: bool) -> Observations:
     """About a `share` of some rows, evenly spread. It is the same however they are chunked."""
     if share >= 1:
         return rows
-    indices = rows.table.row_indices()
-    positions = rows.table.origin.positions
-    numbers = indices + 1 if positions is None else np.asarray(positions)[indices]
-    return rows.take(np.flatnonzero(numbers * _GOLDEN_SHARE % 1 < share))
+    positions = rows.table.row_labels() if is_streamed else rows.table.row_indices()
+    return rows.take(np.flatnonzero(positions * _GOLDEN_SHARE % 1 < share))
 
 
 def text_bytes(source: Source, column: str) -> int:
@@ -42,13 +40,13 @@ def learn_vocabulary(source: Source, column: str, n_bytes: int) -> TextEncoder |
     """The encoder of a text of `n_bytes` in all. None if no word recurs."""
     share = min(_MOST_ROWS / len(source), _MOST_BYTES / max(n_bytes, 1))
     if not source.is_streamed:  # its table keeps the tokens, which the fit needs again
-        rows = sampled(source.rows, share)
+        rows = sampled(source.rows, share, is_streamed=False)
         return TextEncoder.of_texts(column, rows.table.tokens(column), rows.counts)
     texts, counts = zip(*source.reduce(partial(_sampled_texts, column, share), []), strict=True)
     return TextEncoder.of_texts(column, Tokens.of_series(pl.concat(texts)), np.concatenate(counts))
 
 
 def _sampled_texts(column: str, share: float, rows: Observations) -> list[tuple[pl.Series, Floats]]:
-    rows = sampled(rows, share)
+    rows = sampled(rows, share, is_streamed=True)
     # A selection would keep all of its chunk's text alive.
     return [(pl.Series(rows.table.text(column).to_list(), dtype=pl.String), rows.counts)]
