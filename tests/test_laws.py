@@ -3,7 +3,7 @@
 import laws
 import pytest
 
-EACH_KIND = 0, 1, 3, 4, 6, 7, 12, 14, 21, 34, 38
+EACH_KIND = 0, 1, 3, 4, 6, 7, 10, 12, 14, 15, 21, 34, 38
 # Matched and ordinal fits that are separated beside an interaction; cross-validation on counts;
 # overdispersed counts with weights; a random slope beside a separating level; rows of no weight,
 # left out for their codes or by a scorecard's bootstrap.
@@ -24,3 +24,7 @@ def test_every_link_is_tried():
 
 def test_every_kind_of_model_is_tried():
     assert {laws.draw(seed).kind for seed in EACH_KIND} == set(laws.KINDS)
+
+
+def test_free_text_is_tried():
+    assert any(laws.draw(seed).has("text") for seed in EACH_KIND)

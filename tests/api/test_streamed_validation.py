@@ -107,6 +107,25 @@ def test_a_large_tables_holdout_is_a_fit_and_an_evaluation_of_its_two_parts(stre
     assert found.stability == evaluation.stability
 
 
+def test_copies_of_a_text_stay_on_one_side(streamed, hashed):
+    rng = np.random.default_rng(0)
+    words = rng.zipf(1.3, (2000, 12)) % 3000
+    once = pd.DataFrame({"note": [" ".join(f"w{k}x" for k in row) for row in words]})
+    once["y"] = rng.binomial(1, expit((words % 2).sum(axis=1) - 7.0))
+    table = pd.concat([once] * 3, ignore_index=True)
+    found = streamed("y", table, holdout=0.3, text="note")
+    assert set(training_counts(found, table).reshape(3, -1).sum(axis=0)) == {0, 3}
+    assert "drift" not in [diagnostic.code for diagnostic in found.diagnostics]
+
+
+def test_a_holdout_counts_dates_back_as_in_memory(streamed):
+    options = {"holdout": 0.3, "as_of": "2030-01-01"}
+    found = streamed("churn ~ age + joined", TABLE, **options)
+    expected = ogive.fit("churn ~ age + joined", TABLE, **options)
+    assert_same_fit(found, expected, 1e-5)
+    assert_same_metrics(found.holdout, expected.holdout)
+
+
 def test_large_classes_give_their_shares_without_being_counted(streamed, hashed, monkeypatch):
     monkeypatch.setattr(streamed_splits, "_EVEN_CLASS_ROWS", 1000)
     table = measured().sort_values("a", ignore_index=True)

@@ -181,10 +181,9 @@ def fit_and_gather(
     diagnostics = _notes_on_data(problem)
 
     n_used = source.data_summary.n_table_rows
-    model = with_ranges(fit.model, source)
     predicted = None
     if held_out is not None:
-        predicted = predict_holdout(model, source, held_out)
+        predicted = predict_holdout(fit, source, held_out)
         diagnostics += predicted.notes
         n_used += predicted.n_table_rows - predicted.n_divided
         if predicted.n_divided:
@@ -192,7 +191,7 @@ def fit_and_gather(
     n_dropped = n_input_rows - n_used
 
     completed: dict[str, Any] = {
-        "model": model,
+        "model": with_ranges(fit.model, source),
         "coefficients": _reported_coefficients(fit, request),
         "diagnostics": diagnostics + fit.diagnostics,
     }

@@ -7,6 +7,7 @@ from operator import add
 import numpy as np
 import pytest
 
+import ogive
 from ogive.methods.preparation.identifiers import is_identifier
 from ogive.tables.columns import Numbers
 from ogive.tables.formats.reader import read_table
@@ -126,3 +127,13 @@ def test_texts():
     assert identifies([f"Surname{k}, Name{k % 9}" for k in range(100)])
     assert not identifies([f"shop {k // 4}" for k in range(100)])
     assert not identifies([";".join(some) for some in combinations("abcdefghi", 3)])
+
+
+def test_a_column_of_names_is_offered_as_free_text():
+    names = [f"Surname{chr(97 + k % 26)}{chr(97 + k // 26)}, Mrs. Ann" for k in range(100)]
+    table = {"name": names, "code": [f"A {k}" for k in range(100)], "x": np.arange(100) % 7}
+    summary = ogive.fit("y", table | {"y": np.arange(100) % 2}).summary()
+    notes = " ".join(str(summary).split())
+    assert "'name': it looks like an identifier. To use its words, name it in text" in notes
+    assert notes.count("looks like an identifier") == 2
+    assert notes.count("To use its words") == 1

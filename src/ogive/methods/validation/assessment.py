@@ -5,7 +5,7 @@ most fits. A simulation that reads only coefficients therefore never pays for it
 depend on when they are computed, since a `Problem` owns a copy of its rows.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -80,10 +80,8 @@ class FitAssessment:
     @threads()
     def model(self) -> Model:
         """The model with the distribution of its training rows, to measure drift against."""
-        model = with_baseline(self.fit.model, self.problem.source, *self._training)
-        if self.fit.out_of_fold is None or model.baseline is None or model.family.event is None:
-            return model
-        return replace(model, baseline=model.baseline.with_scores(*self.fit.out_of_fold))
+        fit = self.fit
+        return with_baseline(fit.model, self.problem.source, *self._training, fit.out_of_fold)
 
     @cached_property
     def scored(self) -> list[ScoredRows]:

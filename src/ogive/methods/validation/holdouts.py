@@ -14,10 +14,16 @@ import numpy as np
 from ogive._util.arrays import Floats
 from ogive._util.diagnostic import Diagnostic
 from ogive.inference.metrics import Totals, totals
+from ogive.inference.results import Fit
 from ogive.methods.preparation.observations import Observations, dropped_row_notes
 from ogive.methods.preparation.source import Filters, RowFilter, Source
 from ogive.methods.validation.chunk_totals import ChunkTotals
-from ogive.methods.validation.performance import predict_with_notes, predictable_rows, with_baseline
+from ogive.methods.validation.performance import (
+    predict_with_notes,
+    predictable_rows,
+    with_baseline,
+    with_ranges,
+)
 from ogive.model.model import Model
 from ogive.model.terms.inputs import Unseen, unseen_notes
 from ogive.tables.columns import Levels
@@ -53,8 +59,9 @@ class PredictedHoldout:
     training_sums: Totals | None = None
 
 
-def predict_holdout(model: Model, training: Source, held_out: HeldOut) -> PredictedHoldout:
-    """Predict the held-out rows by the `model` that was fitted to `training`."""
+def predict_holdout(fit: Fit, training: Source, held_out: HeldOut) -> PredictedHoldout:
+    """Predict the held-out rows by the `fit` to `training`."""
+    model = with_ranges(fit.model, training)
     classes = training.rows.outcome.take(slice(0))
     if isinstance(held_out, Observations):
         rows, eta, notes = predict_with_notes(model, held_out.with_classes(classes), True)
@@ -62,7 +69,7 @@ def predict_holdout(model: Model, training: Source, held_out: HeldOut) -> Predic
         return PredictedHoldout(rows, eta, notes, rows.n_table_rows, len(divided))
 
     source, keep, columns = held_out
-    model = with_baseline(model, training, *_predicted(model, training.rows))
+    model = with_baseline(model, training, *_predicted(model, training.rows), fit.out_of_fold)
     keep = partial(_with_classes, classes, keep)
     # The chunks have been through the source's own filters, with which those of training begin.
     later_steps = training.filters.steps[len(source.filters.steps) :]

@@ -240,11 +240,18 @@ def with_ranges(model: Model, source: Source) -> Model:
     return replace(model, baseline=Baseline.of_ranges(_terms(model), source.summaries))
 
 
-def with_baseline(model: Model, source: Source, rows: Observations, eta: Floats) -> Model:
+def with_baseline(
+    model: Model,
+    source: Source,
+    rows: Observations,
+    eta: Floats,
+    out_of_fold: tuple[Floats, Floats] | None = None,
+) -> Model:
     """Store in the model the distribution of its training `rows`, against which drift is measured.
 
     A model that is not binary keeps only the numeric columns' ranges. A binary one uses a subsample
-    of the rows, unless it is a scorecard, whose many tied scores need them all.
+    of the rows, unless it is a scorecard, whose many tied scores need them all. Any `out_of_fold`
+    linear predictors and weights stand in for `eta`, as they are spread like those of new rows.
     """
     if model.family.event is None:
         return with_ranges(model, source)
@@ -254,6 +261,8 @@ def with_baseline(model: Model, source: Source, rows: Observations, eta: Floats)
         eta = eta[subsample]
     terms = _terms(model)
     baseline = Baseline.of(terms, terms.read(rows.table), eta, rows.weights, source.summaries)
+    if out_of_fold is not None:
+        baseline = baseline.with_scores(*out_of_fold)
     return replace(model, baseline=baseline)
 
 
