@@ -26,6 +26,7 @@ from ogive.methods.independent_units import Units
 from ogive.methods.preparation.observations import ColumnSelection, Observations
 from ogive.methods.preparation.row_groups import cell_values
 from ogive.methods.preparation.source import MOST_LISTED_ROWS, DataSummary, Source
+from ogive.numerics.kernels.hashing import scrambled
 from ogive.solve.cross_validation import Fold
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.summaries import LevelSummary, Summary
@@ -174,7 +175,7 @@ class _Keys:
             is_common = np.isin(patterns, self.common)
             keys = np.where(is_common, keys, patterns)
             is_divided &= is_common
-        return _scrambled(keys, self.seed), np.flatnonzero(is_divided)
+        return scrambled(keys, np.uint64(self.seed)), np.flatnonzero(is_divided)
 
     def cells(self, rows: Observations, hashes: Array) -> Ints:
         """Each row's class and bin as one index. Clusters and trials mix classes, so have none."""
@@ -266,20 +267,10 @@ def _multinomial(totals: Floats, shares: Floats, hashes: Array) -> Floats:
 
     counts = []
     for part, share in enumerate(shares[:-1]):
-        uniform = ((_scrambled(hashes, part) >> np.uint64(12)) + 0.5) / 2**52
+        uniform = ((scrambled(hashes, np.uint64(part)) >> np.uint64(12)) + 0.5) / 2**52
         counts.append(binom.ppf(uniform, totals, share / shares[part:].sum()))
         totals = totals - counts[-1]
     return np.array([*counts, totals])
-
-
-def _scrambled(keys: Array, seed: int) -> Array:
-    """64 bits for each key, whose high ones are the generator SplitMix64's at that step."""
-    bits = keys * np.uint64(0x9E3779B97F4A7C15)
-    bits += np.uint64(seed)
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(multiplier)
-    return bits
 
 
 # Copies

@@ -21,6 +21,7 @@ from ogive.methods.validation.chunk_totals import ChunkTotals
 from ogive.methods.validation.performance import (
     predict_with_notes,
     predictable_rows,
+    predicted_rows,
     with_baseline,
     with_ranges,
 )
@@ -102,18 +103,21 @@ def _chunk_totals(
 
     A row is divided if it has fewer observations here than its frequency in the column `weights`.
     """
-    # Predicting all rows in place is quicker than copying out those of training.
+    # Predicting all rows in place is quicker than copying out each part.
     all_eta = chunk.linear_predictors(model, model.read(chunk.table))
-    training = keep_training(chunk)
     indices = chunk.table.row_indices()
     places = np.empty(indices.max() + 1, np.intp)
     places[indices] = np.arange(len(chunk))
-    training_eta = all_eta[places[training.table.row_indices()]]
-    training_sums = totals(model, training_eta, training.labels, training.weights, binned=True)
+
+    def eta_of(part: Observations) -> Floats:
+        return all_eta.take(places.take(part.table.row_indices()), axis=0)
+
+    training = keep_training(chunk)
+    training_sums = totals(model, eta_of(training), training.labels, training.weights, binned=True)
 
     rows = keep(chunk)
     inputs = model.read(rows.table)
-    rows, eta = predictable_rows(model, rows, inputs, is_held_out=True)
+    rows, eta = predicted_rows(model, rows, eta_of(rows), is_held_out=True)
     n_divided = 0
     if weights is not None and not rows.is_split:
         n_divided = int(np.count_nonzero(rows.counts < rows.table.numbers(weights)))

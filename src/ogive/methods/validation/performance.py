@@ -134,7 +134,13 @@ def predictable_rows(
     `inputs` are the rows' columns as the model reads them. `is_held_out` only words the note on
     dropped rows.
     """
-    eta = rows.linear_predictors(model, inputs)
+    return predicted_rows(model, rows, rows.linear_predictors(model, inputs), is_held_out)
+
+
+def predicted_rows(
+    model: Model, rows: Observations, eta: Floats, is_held_out: bool
+) -> tuple[Observations, Floats]:
+    """`predictable_rows` for rows whose linear predictors `eta` are known."""
     is_predicted = has_prediction(eta)
     if is_predicted.all():
         return rows, eta

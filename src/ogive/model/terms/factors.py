@@ -347,20 +347,9 @@ class Bins(Record, tag="bins", tag_field="kind"):
         return [self.table()[self.bin_indices(inputs), 0]]
 
 
-# Counting the cuts that each cell has passed is far quicker than a search, which must branch.
-_MOST_COUNTED_CUTS: Final = 32
-_LEAST_COUNTED_CELLS: Final = 2000
-
-
 def number_bins(cells: Floats, cuts: list[float], codes: list[float]) -> Ints:
     """Each cell's bin: the ranges come first, then the special codes, then the missing values."""
-    if len(cuts) <= _MOST_COUNTED_CUTS and len(cells) >= _LEAST_COUNTED_CELLS:
-        n_passed = np.zeros(len(cells), np.uint8)
-        for cut in cuts:
-            n_passed += (cells >= cut).view(np.uint8)
-        bin_indices = n_passed.astype(np.intp)
-    else:
-        bin_indices = np.searchsorted(cuts, cells, side="right")
+    bin_indices = count_at_most(np.array(cuts), cells)
     for bin_index, code in enumerate(codes, len(cuts) + 1):
         bin_indices[cells == code] = bin_index
     bin_indices[np.isnan(cells)] = len(cuts) + len(codes) + 1
