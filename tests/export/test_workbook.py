@@ -285,6 +285,8 @@ AS_PREDICT = {
     "default": partial(fitted, "churn"),
     "auto": partial(fitted, "churn", auto=True),
     "scorecard": partial(fitted, "churn", scorecard=True),
+    "as of a date": partial(fitted, "churn", as_of="2024-01-01"),
+    "as of a time": partial(fitted, "churn ~ log(joined)", as_of="2024-01-01T18:00+02:00"),
     "formula": partial(fitted, FORMULA),
     "ordinal": partial(fitted, "grade ~ income + plan", multiclass="ordinal"),
     "random slopes": partial(fitted, "churn ~ plan + log(income) + (1 + log(income) | shop)"),
@@ -334,7 +336,22 @@ def fill_first_sheet_down(book):
         sheet.cell(5, cell.column, cell.value)
 
 
+def later_rows(as_of=None):
+    """A model of days before 2024, and rows from 2023 and 2024. Its date is then set to `as_of`."""
+
+    def set_as_of(book):
+        (cell,) = (cell for row in book["Model"].iter_rows() for cell in row if cell.is_date)
+        assert cell.value == datetime(2024, 1, 1)
+        cell.value = as_of or cell.value
+
+    fit = ogive.fit("churn ~ joined", customers(), as_of="2024-01-01")
+    return Case(fit, {"joined": [date(2023, 5, 1), date(2024, 5, 1)]}, edit=set_as_of)
+
+
 OTHERS = {
+    "later rows": later_rows,
+    "later as-of date": partial(later_rows, date(2024, 6, 30)),
+    "no as-of date": partial(later_rows, "June"),
     "unreadable": unreadable,
     "edited": partial(two_columns, edit=edit_model),
     "renamed": partial(two_columns, edit=rename_heading),
@@ -386,6 +403,17 @@ def test_a_cell_that_predict_would_refuse_is_named_and_not_scored(recalculated):
 def test_the_formulas_read_the_coefficients_from_the_model_sheet(recalculated):
     _, result = result_of(recalculated, "edited")
     assert result.probabilities[:2, 1] == pytest.approx(expit([1 + 2 * 1.0, 1 + 2 * -9.0]))
+
+
+def test_the_as_of_date_is_a_cell_that_later_rows_must_change(recalculated):
+    case, result = result_of(recalculated, "later as-of date")
+    expected = case.model.predict_proba(case.data, as_of="2024-06-30")
+    np.testing.assert_allclose(result.probabilities[:2], expected, rtol=1e-9)
+    advice = "Set the as-of date on Model"
+    assert result_of(recalculated, "no as-of date")[1].labels[:2] == [advice, advice]
+    _, result = result_of(recalculated, "later rows")
+    assert result.labels[1] == advice
+    assert np.isfinite(result.probabilities[:2, 0]).tolist() == [True, False]
 
 
 def test_a_missing_heading_is_named(recalculated):

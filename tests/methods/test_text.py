@@ -252,3 +252,40 @@ def test_a_mostly_empty_column_is_kept_where_it_costs_no_rows(options):
     table = pd.DataFrame({"x": rng.normal(size=600), "late": late, "y": y})
     assert "late" in ogive.fit("y", table, **options).model.table_columns()
     assert any("missing='fill'" in remark for remark in ogive.fit("y", table).remarks)
+
+
+def test_texts_that_go_missing_or_grow_are_drift(fitted):
+    table = customers(seed=1)
+    assert ogive.evaluate(fitted, table).stability.columns["notes"] < 0.05
+    for notes in ("", table.notes + " " + table.notes):
+        assert ogive.evaluate(fitted, table.assign(notes=notes)).stability.columns["notes"] > 1
+
+
+def test_of_words_that_tie_the_longest_is_the_reason(cli):
+    table = customers().replace({"notes": {"cancel now": "to cancel it"}}, regex=True)
+    analysis = ogive.fit("y", table[["notes", "y"]], text="notes")
+    tied = [word for word in analysis.word_table().word if word in ("to", "cancel", "it")]
+    assert tied[0] == "cancel"
+    analysis.save("m.json")
+    Path("t.csv").write_text("notes\nit cancel to\n")
+    assert "notes[cancel]" in cli("predict", "m.json", "t.csv", "--reasons", 1).stdout
+
+
+def test_a_table_of_text_alone_is_told_of_the_option():
+    with pytest.raises(InputError, match="To predict from the words of 'notes', add text="):
+        ogive.fit("y", customers()[["notes", "y"]])
+
+
+def test_names_joined_by_commas_are_told_to_part():
+    with pytest.raises(InputError, match="Name each column by itself"):
+        ogive.fit("y", customers(), only="tenure, notes")
+
+
+def test_streamed_clusters_choose_the_same_ridge(tmp_path):
+    table = customers(12_000).assign(account=np.random.default_rng(0).integers(0, 1500, 12_000))
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    options = {"text": "notes", "cluster": "account"}
+    fits = [ogive.fit("y", path, memory=size, **options) for size in ("1MB", "1GB")]
+    assert [fit._results.problem.source.is_streamed for fit in fits] == [True, False]
+    streamed, whole = (fit._results.estimator.chosen_by.log_loss for fit in fits)
+    assert streamed == pytest.approx(whole, rel=1e-6)

@@ -73,3 +73,11 @@ NUMBERS = [str(number) for number in range(1, 29)]
 )
 def test_what_is_free_text(name, cells, expected):
     assert is_free_text(name, cells) == expected
+
+
+def test_a_few_sentences_among_stock_phrases_are_free_text_and_a_few_titles_are_not():
+    stock = ["left a message", "no answer"] * 450
+    assert is_free_text(
+        "x", stock + [f"spoke to her about bill {k} on the phone" for k in range(50)]
+    )
+    assert not is_free_text("x", stock + [f"head of unit {k}" for k in range(50)])

@@ -9,6 +9,8 @@ from ogive.tables.as_of import DateOrColumn
 def dated_for_export(model: Model, as_of: DateOrColumn | None) -> Model:
     """The model with dates counted back from `as_of`. Warns of any that time will make wrong."""
     model = model.dated(as_of)
+    if isinstance(as_of, str) and as_of.lower() in ("today", "now"):
+        warn(f"The export needs a column {as_of!r}, since it cannot read the clock.", DataWarning)
     if model.assumed is not None:
         warn(str(model.assumed), DataWarning)
     dates = model.features.dates if isinstance(model.features, Terms) else {}

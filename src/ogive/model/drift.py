@@ -80,6 +80,7 @@ class Baseline(Record, dict=True):
     ) -> "Baseline":
         """The baseline of some training rows, given the column `summaries` of all of them."""
         names = [] if binned(terms) else [name for name in terms.columns() if name in terms.number]
+        names += terms.sparse
         cuts = {name: _deciles(_quantities(inputs, name), weights) for name in names}
         bands = cls([], [], cuts, {}, *_ranges_and_fences(terms, summaries))
         _, columns = bands.tally(terms, inputs, eta, weights)
@@ -118,7 +119,7 @@ class Baseline(Record, dict=True):
     def _bands(self, terms: Terms, inputs: Inputs) -> Iterator[tuple[str, Ints, int]]:
         """For each column, the band of each row and the number of bands."""
         bins = {factor.column: factor for factor in binned(terms)}
-        for name in terms.columns():
+        for name in [*terms.columns(), *terms.sparse]:
             if name in bins:
                 yield name, bins[name].bin_indices(inputs), len(bins[name].points)
             elif (cuts := self.cuts.get(name)) is not None:
@@ -306,7 +307,13 @@ def _deciles(values: Floats, weights: Floats | None) -> list[float]:
 
 
 def _quantities(inputs: Inputs, name: str) -> Floats:
-    """A numeric column, with NaN for its missing values and special codes."""
+    """A numeric column, with NaN for its missing values and special codes.
+
+    A sparse block gives each row's first entry, which tells a text's length, or NaN if it has none.
+    """
+    if (block := inputs.sparse.get(name)) is not None:
+        firsts = np.append(block.values, np.nan)[block.starts[:-1]]
+        return np.where(np.diff(block.starts) > 0, firsts, np.nan)
     values = inputs.numbers[name]
     return np.where(inputs.missing[name], np.nan, values) if name in inputs.missing else values
 

@@ -21,6 +21,8 @@ from ogive.model.terms.factors import Term
 from ogive.model.terms.inputs import Inputs
 
 _CHUNK_ENTRIES: Final = 2**21
+#: Words that always come together tie, to so many decimals. The longest of them says the most.
+TIED_DECIMALS: Final = 5
 LEAST_CONTRIBUTION: Final = 1e-9  # anything smaller is rounding, and no adverse reason
 
 
@@ -203,13 +205,15 @@ def _largest_entries(
     block = summands.inputs.block(column, len(lookup))[rows]
     row_of = block.row_of_entries()
     amounts = block.values * np.vecdot(lookup[block.columns], directions[row_of])
-    ranked = np.lexsort([-sign * amounts if sign else -np.abs(amounts), row_of])
+    labels = summands.terms.sparse[column].labels()
+    lengths = np.fromiter(map(len, labels), np.intp)[block.columns]
+    sizes = (sign * amounts if sign else np.abs(amounts)).round(TIED_DECIMALS)
+    ranked = np.lexsort([-lengths, -sizes, row_of])
     ranks = np.arange(len(ranked)) - block.starts[row_of]
     kept = ranked[ranks < count]
     places = row_of[kept], ranks[ranks < count]
 
     entries = Reasons(np.full((len(block), count), None), np.full((len(block), count), np.nan))
-    labels = summands.terms.sparse[column].labels()
     entries.columns[places] = [f"{column}[{labels[j]}]" for j in block.columns[kept].tolist()]
-    entries.contributions[places] = amounts[kept]
+    entries.contributions[places] = amounts[kept].round(12)  # so that ties keep this order
     return entries

@@ -206,6 +206,17 @@ class Model(ModelSpecification):
         """The model with a specification, its coefficients and the design's training means."""
         return cls(**vars(specification), layers=layers, means=means)
 
+    @property
+    def never_later(self) -> list[str]:
+        """The columns in which a date after an `assumed` as-of date shows that to be wrong.
+
+        One in which training had such dates too, as of a contract's end, shows nothing.
+        """
+        if self.assumed is None or self.baseline is None:
+            return []
+        ranges = self.baseline.ranges
+        return [name for name in self.assumed.columns if ranges.get(name, (0.0,))[0] >= 0]
+
     def dated(self, as_of: DateOrColumn | None) -> "Model":
         """The model for new rows, whose dates are counted back from `as_of`.
 
@@ -385,7 +396,7 @@ class Model(ModelSpecification):
             inputs = terms.read_plain(table, table.plain())
         if self.baseline is not None and terms.dates:
             if self.assumed is not None:
-                refuse_later_rows(self.assumed, self.baseline, table, inputs)
+                refuse_later_rows(self.assumed.as_of, self.never_later, table, inputs)
             inputs.unseen |= unusual_dates(terms, self.baseline, table, inputs)
         return inputs
 

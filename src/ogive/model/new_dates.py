@@ -68,16 +68,13 @@ def _beyond(values: Floats, low: float, high: float) -> Floats | list[float]:
     return values[(values < low) | (values > high)]
 
 
-def refuse_later_rows(note: AssumedAsOf, baseline: Baseline, table: Table, inputs: Inputs) -> None:
-    """Raise InputError if a date shows that the rows come after the as-of date that was assumed.
-
-    A column in which training had such dates too, as of a contract's end, shows nothing.
-    """
-    for name in note.columns:
+def refuse_later_rows(as_of: AsOf, columns: list[str], table: Table, inputs: Inputs) -> None:
+    """Raise InputError if one of the `columns` has a date after the `as_of` that was assumed."""
+    for name in columns:
         is_later = inputs.numbers[name] < 0
-        if is_later.any() and baseline.ranges.get(name, (0.0,))[0] >= 0:
+        if is_later.any():
             raise InputError(
-                f"Column {name!r} has a date after {note.as_of} in "
+                f"Column {name!r} has a date after {as_of} in "
                 f"{table.where(int(is_later.argmax()))}, so these rows are from a later day than "
                 f"the model's as-of date. Give their date or column in {option('as_of')}."
             )

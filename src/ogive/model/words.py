@@ -8,6 +8,7 @@ from typing import Final
 import numpy as np
 
 from ogive._util.arrays import Floats
+from ogive.model.explain import TIED_DECIMALS
 from ogive.model.model import Model
 from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.text import TextEncoder
@@ -56,6 +57,7 @@ def words_by_importance(model: Model, count: int | None = None) -> list[Word]:
     words = []
     for text, at in texts_of(model):
         labels = text.labels()
+        lengths = np.fromiter(map(len, labels), np.intp)
         shares = text.shares
         slopes = model.layers[0][:, at] / math.sqrt(text.length)
         deviations = np.sqrt(shares * (1 - shares))
@@ -65,7 +67,7 @@ def words_by_importance(model: Model, count: int | None = None) -> list[Word]:
             least = min(_CLEAR_IMPORTANCE / math.sqrt(text.n_texts), greatest / 2)
         for label, estimates, sign in _directions(model, slopes):
             importances = sign * estimates * deviations
-            ranked = np.argsort(-importances, kind="stable")[:count]
+            ranked = np.lexsort([-lengths, -importances.round(TIED_DECIMALS)])[:count]
             ranked = ranked[(importances[ranked] > 0) & (importances[ranked] >= least)]
             words += [
                 Word(text.column, labels[j], label, shares.item(j), estimates.item(j))

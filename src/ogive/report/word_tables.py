@@ -40,8 +40,10 @@ def word_tables(model: Model, n_words: int) -> list[Block]:
         ]
         note = (
             f"An effect is that in a text of {counted(round(text.length), 'word')}, and is smaller "
-            "in a longer one. The words of a pair add their own effects to the pair's."
+            "in a longer one. Words that move the most predictions the furthest come first."
         )
+        if text.firsts:
+            note += " The words of a pair add their own effects to the pair's."
         blocks += [Group(tables, "tables"), Paragraph(note, "note")]
     return blocks
 

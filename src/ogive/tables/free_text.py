@@ -22,6 +22,8 @@ _LONG_TEXT: Final = 40  # characters
 # More texts than this, and this share of the rows, must occur only once.
 _FEW_TEXTS: Final = 10
 _LEAST_UNIQUE_SHARE: Final = 0.25
+# A smaller share will do if they are whole sentences, as when a few notes are not stock phrases.
+_LEAST_SHARE_OF_SENTENCES: Final = 0.02
 # The mean number of words that makes a phrase. Names and addresses have a few words too, so a short
 # phrase needs words in lower case, or a column's name that says what it is.
 _WORDS_OF_A_SENTENCE: Final = 7
@@ -47,14 +49,18 @@ def may_be_phrases(texts: Sequence[str]) -> bool:
 def is_free_text(name: str, cells: Sequence[str]) -> bool:
     """Whether a column is free text, given its name and the filled cells of its first rows."""
     counts = Counter(cells)
-    n_unique = sum(count == 1 for count in counts.values())
-    if n_unique <= max(_FEW_TEXTS, _LEAST_UNIQUE_SHARE * len(cells)) or _PERSONAL.search(name):
+    unique = [text for text, count in counts.items() if count == 1]
+    if len(unique) <= max(_FEW_TEXTS, _LEAST_SHARE_OF_SENTENCES * len(cells)):
         return False
-    texts = list(counts)[:: 1 + len(counts) // EXAMINED_TEXTS]
-    return _are_phrases(name, texts) and detect_multiple_choice(texts) is None
+    if _PERSONAL.search(name):
+        return False
+    is_varied = len(unique) > _LEAST_UNIQUE_SHARE * len(cells)
+    texts = list(counts) if is_varied else unique
+    texts = texts[:: 1 + len(texts) // EXAMINED_TEXTS]
+    return _are_phrases(name, texts, is_varied) and detect_multiple_choice(texts) is None
 
 
-def _are_phrases(name: str, texts: Sequence[str]) -> bool:
+def _are_phrases(name: str, texts: Sequence[str], may_be_short: bool) -> bool:
     """Whether some texts have enough words, on average."""
     spaced = [[word for word in text.split() if word[0].isalpha()] for text in texts]
     n_words = sum(map(len, spaced))
@@ -65,6 +71,8 @@ def _are_phrases(name: str, texts: Sequence[str]) -> bool:
     n_words += sum(is_character[code] for code in tokens.codes.tolist()) // 2
     if n_words >= _WORDS_OF_A_SENTENCE * len(texts):
         return True
+    if not may_be_short:
+        return False
     joined = "".join(texts)
     if sum(map(str.isdigit, joined)) > sum(map(str.isalpha, joined)) / 2:  # as in dates and codes
         return False

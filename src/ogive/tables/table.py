@@ -510,6 +510,8 @@ class Table:
         advice = f"Its columns are {listed(self.names, most=12)}."
         if closest:
             advice = f"Did you mean {by_lower[closest[0]]!r}?"
+        if all(part.strip() in self._positions for part in name.split(",")) and "," in name:
+            advice = "Name each column by itself: repeat the flag, or in Python give a list."
         if self.names[:1] == ("column_1",):
             advice = f"Without a header, its columns are called {listed(self.names)}."
         return f"There is no column {name!r} in {self._origin.title}. {advice}"

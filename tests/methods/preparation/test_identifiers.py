@@ -137,3 +137,7 @@ def test_a_column_of_names_is_offered_as_free_text():
     assert "'name': it looks like an identifier. To use its words, name it in text" in notes
     assert notes.count("looks like an identifier") == 2
     assert notes.count("To use its words") == 1
+
+
+def test_a_numbering_beyond_the_whole_doubles():
+    assert verdicts("n", 2.0**53 + np.arange(3000)) == [True, True]

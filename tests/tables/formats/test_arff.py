@@ -66,3 +66,9 @@ def test_against_scipy(read, monkeypatch):
 def test_refusals(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text).column("x")
+
+
+def test_a_long_key_keeps_its_digits(read):
+    keys = [str(2**53 + 1), str(2**53 + 2)]
+    lines = ["@relation t", "@attribute id integer", "@data", *keys]
+    assert read("\n".join(lines).encode(), "t.arff").text("id").to_list() == keys

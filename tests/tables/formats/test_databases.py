@@ -235,6 +235,19 @@ def test_the_caller_s_own_connection_keeps_its_lock():
         assert Path("crm.db-wal").exists()
 
 
+def test_a_refusal_leaves_the_caller_s_transaction_locked(engine):
+    path = create(engine)
+    module = {"sqlite": sqlite3, "duckdb": duckdb}[engine]
+    timeout = {"sqlite": ", 0", "duckdb": ""}[engine]
+    script = f"import {module.__name__} as m; m.connect('crm.db'{timeout}).execute('DROP TABLE t')"
+    with closing(module.connect(str(path))) as writer:
+        writer.execute({"sqlite": "BEGIN EXCLUSIVE", "duckdb": "BEGIN"}[engine])
+        with pytest.raises(InputError, match=r"is locked|open already\. Pass a relation"):
+            read_table(path)
+        other = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+        assert "lock" in other.stderr
+
+
 def test_a_write_ahead_log_is_read_and_never_created_or_overwritten():
     path = create("sqlite", "PRAGMA journal_mode = WAL;" + SMALL)
     before = folder_contents()

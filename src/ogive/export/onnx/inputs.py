@@ -56,6 +56,9 @@ class OnnxExporter:
         description = "Days since 1970-01-01 UTC; NaN is missing."
         return self._graph.input(column, TensorProto.DOUBLE, description)
 
+    def as_of_day(self, day: float) -> float:
+        return day
+
     def ticked(self, column: str, separator: str, options: Sequence[str], option: str) -> str:
         return _ticked(self._graph, column, separator, option)
 

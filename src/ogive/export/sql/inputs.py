@@ -63,6 +63,9 @@ class SqlExporter:
             warn(f"For {column!r}, {advice}.", DataWarning)
         return steps.define(column, steps.dialect.date, x=steps.cell(column))
 
+    def as_of_day(self, day: float) -> float:
+        return day
+
     def ticked(self, column: str, separator: str, options: Sequence[str], option: str) -> Node:
         key = (column, separator, *options)
         if key not in self._ticked_columns:

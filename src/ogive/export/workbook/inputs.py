@@ -59,6 +59,8 @@ class WorkbookExporter:
         #: By column, a formula that is true where its cell cannot be read, or is a new level.
         self._unreadable: dict[str, str] = {}
         self._unseen: dict[str, str] = {}
+        #: Formulas that are true where the as-of date cannot be the row's.
+        self._wrong_as_of: list[str] = []
         #: The results of `apply`.
         self._computed: set[str] = set()
         #: The results of the `memoised` methods.
@@ -76,6 +78,16 @@ class WorkbookExporter:
     def days(self, column: str, day_first: bool | None) -> str:
         self.holds[column] = "dates"
         return self._days(column)
+
+    @memoised
+    def as_of_day(self, day: float) -> str:
+        cell = self._sheets.as_of
+        self._wrong_as_of.append(f"NOT(ISNUMBER({cell}))")
+        return self._workings.number("as-of date", f"{cell}-DATE(1970,1,1)", [cell])
+
+    def refuse_later_dates(self, days_before: str) -> None:
+        """Leave a row unscored if its `days_before` show that the as-of date is out of date."""
+        self._wrong_as_of.append(f"IF(ISNUMBER({days_before}),{days_before}<0,FALSE)")
 
     @memoised
     def ticked(self, column: str, separator: str, options: Sequence[str], option: str) -> str:
@@ -136,6 +148,9 @@ class WorkbookExporter:
         first_absent = f"INDEX({self._headings.column(0)},MATCH(0,{places},0))"
         names = self._names("unreadable", self._unreadable)
         unreadable = f'IF(LEN({names})>0,"Cannot read "&{names},{MISSING})'
+        if self._wrong_as_of:
+            advice = f'"Set the as-of date on {self._sheets.model.name}"'
+            unreadable = f"IF(OR({','.join(self._wrong_as_of)}),{advice},{unreadable})"
         formula = f'IF(MIN({places})=0,"No column is headed "&{first_absent},{unreadable})'
         return self._workings.value("problem", formula)
 

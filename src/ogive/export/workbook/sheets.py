@@ -10,6 +10,7 @@ error, and `Workings.number` passes that on as arithmetic does a NaN.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Final, Literal, NamedTuple
 
 from xlsxwriter.utility import xl_col_to_name
@@ -40,7 +41,7 @@ class NumberHeading(str):
     """The heading of a column of numbers, which is aligned as they are."""
 
 
-Cell = str | float | Computed | None
+Cell = str | float | datetime | Computed | None
 Style = Literal["title", "heading", "remark", "plain"]
 
 
@@ -163,6 +164,8 @@ class Sheets:
         self.workings = Workings(self.inputs)
         #: Coefficients, bins and levels, for a person to read.
         self.model = Listing("Model")
+        #: A reference to the cell with the model's as-of date, if it has one.
+        self.as_of = ""
         #: The tables in which a cell's text is looked up.
         self.spellings = Listing("Spellings")
 

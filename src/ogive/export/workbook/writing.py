@@ -1,6 +1,7 @@
 """`to_xlsx`: the first sheet, on which rows are pasted and scored, and the workbook as a file."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Final
 
 from xlsxwriter.utility import xl_range
@@ -16,6 +17,7 @@ from ogive.export.workbook.sheets import (
     FIRST_SHEET,
     MISSING,
     ROW,
+    Cell,
     Computed,
     Listing,
     NumberHeading,
@@ -38,6 +40,7 @@ _STYLES: Final[dict[str, dict[str, Any]]] = {
     "heading": _HEADING,
     "number heading": _HEADING | _RIGHT,
     "plain": {},
+    "date": {"num_format": "yyyy-mm-dd", "bg_color": "#D6E4F5"},
     "step": _HEADING | {"text_wrap": True},
 }
 #: The first sheet's columns, by what they hold. A heading is aligned as its column is.
@@ -127,6 +130,11 @@ def _introduce(sheets: Sheets, model: Model) -> None:
         "The formulas read the numbers from here.",
     ]
     sheets.model.add(([remark] for remark in remarks), "remark")
+    if model.as_of is not None and model.as_of.date is not None:
+        sheets.model.begin(["Dates count back from", "", ""], ["As-of date"])
+        moment = datetime.fromisoformat(model.as_of.date).replace(tzinfo=None)  # it is in UTC
+        line: list[Cell] = ["Type the day of the pasted rows", None, None, moment]
+        sheets.as_of = sheets.model.add([line]).cell(3)
     sheets.spellings.add([["How the formulas find a column and a level"]], "title")
 
 
@@ -135,6 +143,8 @@ class _Outputs:
 
     def __init__(self, sheets: Sheets, exporter: WorkbookExporter, model: Model) -> None:
         prediction, numbers = results(sheets, exporter, model)
+        for name in model.never_later:
+            exporter.refuse_later_dates(model.terms.dates[name].export(name, exporter))
         #: References to whole columns of the workings.
         self.unseen = _whole_column(exporter.unseen())
         self.problem = _whole_column(exporter.problem())
@@ -222,6 +232,8 @@ def _write_listing(book: Any, styles: dict[str, Any], listing: Listing) -> None:
         for column, cell in enumerate(cells):
             if isinstance(cell, Computed):
                 sheet.write_formula(row, column, f"={cell.formula}", None, cell.result)
+            elif isinstance(cell, datetime):
+                sheet.write_datetime(row, column, cell, styles["date"])
             elif isinstance(cell, NumberHeading):
                 write_cell(sheet, row, column, cell, styles["number heading"])
             elif cell is not None:

@@ -18,7 +18,7 @@ from ogive.methods.preparation.observations import Roles
 from ogive.methods.preparation.request import FitRequest, PointsScorecard
 from ogive.methods.preparation.source import Source, rare_weight
 from ogive.methods.preparation.special_codes import declared_codes, detect_codes, notes_on_codes
-from ogive.model.preparation_notes import KindPassedOver
+from ogive.model.preparation_notes import KindPassedOver, TextLeftOut
 from ogive.model.terms.default_terms import column_terms, with_powers
 from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders import encoder_for
@@ -46,7 +46,12 @@ def decided_terms(request: FitRequest, source: Source) -> tuple[Source, Terms]:
     if not (source.columns or source.roles.text):
         complaint = f"No column is left to predict {source.roles.target!r}."
         causes = (str(note) for note in without_repeats(source.notes) if isinstance(note, DataNote))
-        raise InputError(" ".join([complaint, *causes]))
+        advice = (
+            f"To predict from the words of {note.column!r}, add {option('text', note.column)}."
+            for note in source.notes
+            if isinstance(note, TextLeftOut) and not note.is_for_prediction
+        )
+        raise InputError(" ".join([complaint, *causes, *advice]))
 
     summaries = with_references(source.summaries, request.reference, source.roles)
     rare_below = rare_weight(source)

@@ -42,6 +42,8 @@ def is_identifier(name: str, column: Summary) -> bool:
     has_enough_rows = column.n_observed >= _ENOUGH_ROWS
     if are_long_numbers(_words_in(name), column.integers):
         return True
+    if column.extremes.values[0] >= 2**53 and column.extremes.span < 2 * column.n_observed:
+        return True  # a numbering so high that neighbours round to one double
     if n_repeats > n_sampled / 10:
         return False
     # A measurement with such closely spaced values would repeat ten times as often.

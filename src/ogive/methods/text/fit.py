@@ -16,7 +16,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from ogive._util.arrays import Floats, Ints
+from ogive._util.arrays import Array, Floats
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
 from ogive.inference.fit_description import CrossValidation, TextEstimator
@@ -28,7 +28,6 @@ from ogive.methods.preparation.problem import Problem
 from ogive.methods.text.other_terms import OtherTerms, other_terms
 from ogive.methods.text.ridge import FIRST_C, Choice, FoldFits, WordRidge
 from ogive.methods.text.vocabulary import learn_vocabulary, sampled, text_bytes
-from ogive.model.families.memberships import renumbered
 from ogive.model.preparation_notes import TextAsWords, TextDoesNotHelp
 from ogive.model.terms.encoders.text import TextEncoder
 from ogive.solve.cross_validation import Fold, testable_folds, usable_folds
@@ -106,28 +105,41 @@ class _Sample(NamedTuple):
     block: Block
     weights: Floats
     counts: Floats
-    clusters: Ints | None
+    clusters: Array | None
 
 
 def _sample(problem: Problem, others: OtherTerms, texts: Texts, share: float) -> _Sample:
     """A `share` of the training rows, in memory."""
     source = problem.source
-    sample_of_chunk = partial(_sample_of_chunk, others, texts, share, source.is_streamed)
+    sample_of_chunk = partial(
+        _sample_of_chunk, others, texts, share, source.is_streamed, source.roles.cluster
+    )
     chunks = source.reduce(sample_of_chunk, source.columns)
     blocks, weights, counts, clusters = zip(*chunks, strict=True)
-    all_clusters = None if clusters[0] is None else renumbered(np.concatenate(clusters))
+    all_clusters = None
+    if clusters[0] is not None:
+        all_clusters = np.unique(np.concatenate(clusters), return_inverse=True)[1]
     block = reduce(Block.followed_by, blocks)
     return _Sample(block, np.concatenate(weights), np.concatenate(counts), all_clusters)
 
 
 def _sample_of_chunk(
-    others: OtherTerms, texts: Texts, share: float, is_streamed: bool, rows: Observations
+    others: OtherTerms,
+    texts: Texts,
+    share: float,
+    is_streamed: bool,
+    cluster: str | None,
+    rows: Observations,
 ) -> list[_Sample]:
     rows = sampled(rows, share, is_streamed)
     if not len(rows):
         return []
     weights = rows.counts if rows.weights is None else rows.weights
-    return [_Sample(others.block(texts, rows), weights, rows.counts, rows.clusters)]
+    clusters: Array | None = rows.clusters
+    if cluster is not None:  # by name, since each chunk numbers them in its own way
+        names = rows.table.levels(cluster)
+        clusters = np.array(names.levels, object)[names.codes]
+    return [_Sample(others.block(texts, rows), weights, rows.counts, clusters)]
 
 
 def _folds(sample: _Sample, seed: int) -> list[Fold]:

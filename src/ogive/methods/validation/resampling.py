@@ -180,7 +180,7 @@ def split_holdout_after(tables: list[Source], last: Any) -> tuple[list[Source], 
     """
     name = str(tables[0].roles.period)
     for source in tables:
-        period = source.reduce(partial(DataSummary.of, {name: False}), ()).columns[name]
+        period = source.reduce(partial(_calendar_summary, name), ()).columns[name]
         if not isinstance(period, NumberSummary):
             raise InputError(
                 f"{option('holdout_after')} needs dates or numbers, and {name!r} is text."
@@ -195,6 +195,11 @@ def split_holdout_after(tables: list[Source], last: Any) -> tuple[list[Source], 
     tables = [table.with_notes(HeldOutAfter(str(last), columns=(name,))) for table in tables]
     sides = partial(_up_to, name, cutoff), partial(_after, name, cutoff)
     return _set_aside(tables, *sides, columns=())
+
+
+def _calendar_summary(name: str, rows: Observations) -> DataSummary:
+    """The summary of one column, whose dates are not counted back."""
+    return DataSummary.of({name: False}, replace(rows, as_of=None))
 
 
 def _up_to(name: str, cutoff: float, rows: Observations) -> Observations:

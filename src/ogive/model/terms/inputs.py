@@ -181,7 +181,7 @@ class UnseenValues(DataNote, frozen=True):
             "not_ticked": "not ticked",
             "new_group": "new groups, without effects of their own",
             "quantity": f"quantities, though far outside its training range of {extent}",
-            "days_before": f"they are, though training's ran from {extent} the as-of date",
+            "days_before": f"days, though training's ran only from {extent} the as-of date",
             "calendar_day": "days of the calendar",
             "without_dates": "rows whose dates are all missing",
         }

@@ -381,7 +381,7 @@ def _chart(columns: Predictors, curve: EffectCurve, probability: Axis) -> Chart:
 
 def _note(columns: Predictors, curve: EffectCurve) -> Markup:
     """What a chart does not draw: missing values, further partners and further levels."""
-    notes = [say(f"{cause.capitalize()}: {percent(p)}.") for cause, p in curve.at_missing.items()]
+    notes = [say(f"It is {percent(p)} if {cause}.") for cause, p in curve.at_missing.items()]
     if others := [other for other in curve.partners if other != curve.split]:
         notes.append(say("It also interacts with {}.", listing(others)))
     category = columns.terms.category.get(curve.column)

@@ -49,7 +49,9 @@ class _Attribute:
         if self.n_levels > 2:  # the levels 0 and 1 mean the same as numbers
             return text.cast(pl.Categorical)
         if self.is_number:
-            typed = text.cast(pl.Float64, strict=False)
+            typed = text.cast(pl.Int64, strict=False)  # which keeps all the digits of a long key
+            if typed.null_count() > text.null_count():
+                typed = text.cast(pl.Float64, strict=False)
         elif self.date_format:
             typed = text.str.to_datetime(self.date_format, time_unit="us", strict=False)
         else:

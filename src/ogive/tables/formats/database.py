@@ -51,8 +51,8 @@ class Database(OnePassFile):
     def not_a_query(self) -> InputError:
         """The error for SQL that is anything but one SELECT."""
         return InputError(
-            f"{option('query')} must be one SELECT statement, since a database is opened "
-            f"read-only. {self.contents.title} was not changed."
+            f"{option('query')} must be one SELECT statement, without parameters. A database is "
+            f"opened read-only, so {self.contents.title} was not changed."
         )
 
 

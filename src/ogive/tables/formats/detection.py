@@ -16,7 +16,7 @@ from ogive._util.errors import InputError
 from ogive._util.extras import import_optional
 from ogive._util.files import PathLike
 from ogive._util.forks import require_polars
-from ogive.tables.formats.file import SQLITE, ZIP, Contents, File
+from ogive.tables.formats.file import DUCKDB, SQLITE, ZIP, Contents, File
 from ogive.tables.formats.options import ParserSettings
 
 
@@ -73,7 +73,7 @@ FORMATS: Final = [
     Format("SQLite", SQLITE, "sqlite:SQLite", suffixes=(".db", ".sqlite", ".sqlite3")),
     Format(
         "DuckDB",
-        rb".{8}DUCK..\0\0",
+        DUCKDB,
         "duckdb:DuckDB",
         ("duckdb", "pyarrow"),
         suffixes=(".db", ".duckdb"),

@@ -82,6 +82,7 @@ class DuckDB(Database):
         # The name that DuckDB itself gives the database, unless it has reserved that.
         name = path.name.lstrip(".").partition(".")[0]
         name += "_db" if name.lower() in ("", "main", "memory", "system", "temp") else ""
+        is_attached = False
         try:
             # Attaching keeps these settings apart from any connection that the caller has to it.
             with (
@@ -96,12 +97,18 @@ class DuckDB(Database):
                     SET enable_external_access = false;
                     SET lock_configuration = true;
                 """)
+                is_attached = True
                 yield connection
         except duckdb.PermissionException as error:
             raise InputError(
                 f"{self.unreadable(error)} A query or a view may read only its own database."
             ) from None
         except (duckdb.Error, OSError) as error:  # an error after the first batch is an OSError
+            if self.contents.is_open_here and not is_attached:
+                raise InputError(
+                    f"This program has {self.contents.title} open already. Pass a relation from "
+                    "that connection, such as connection.table(name), or close it first."
+                ) from None
             raise self.unreadable(error) from None
 
 

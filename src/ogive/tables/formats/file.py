@@ -15,7 +15,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, Final
@@ -32,8 +32,10 @@ from ogive.tables.table import Origin, Table
 
 #: The signature of a zip archive.
 ZIP: Final = b"PK\x03\x04"
-#: The signature of a SQLite database.
-SQLITE: Final = b"SQLite format 3\0"
+#: Patterns for the signatures of databases.
+SQLITE: Final = rb"SQLite format 3\0"
+DUCKDB: Final = rb"(?s:.{8}DUCK..\0\0)"
+_HEAD_BYTES: Final = 4096
 #: The size of the batches in which Python's objects become columns. Larger ones are slower.
 BATCH_BYTES: Final = 2**19
 # The function that opens each kind of compressed file, by a pattern for its signature.
@@ -58,6 +60,8 @@ class Contents:
         The first 4,096 unpacked bytes, from which the format is told.
     is_packed : bool
         Whether the file is compressed, or alone in a zip archive.
+    is_open_here : bool
+        Whether it is a database to which this process has a connection already.
     size : int or None
         Roughly how many unpacked bytes there are; None if they can only be read whole.
     """
@@ -67,15 +71,17 @@ class Contents:
         self.path = Path(os.path.expanduser(source))
         self._piped: bytes | None = None  # kept, since a pipe gives its bytes only once
         self.size: int | None = None
-        if source != "-" and _is_sqlite_in_use(self.path):
-            self.head = SQLITE
+        head = None if source == "-" else _head_of_open_database(self.path)
+        self.is_open_here = head is not None
+        if head is not None:
+            self.head = head
             self.is_packed = False
             return
         with self._explaining_errors():
             if source == "-" or not self.path.is_file():
                 self._piped = sys.stdin.buffer.read() if source == "-" else self.path.read_bytes()
             with self._open_packed() as packed, _unpacked(packed) as file:
-                self.head = file.read(4096)
+                self.head = file.read(_HEAD_BYTES)
                 self.is_packed = file is not packed
             if self._piped is None and not isinstance(file, zipfile.ZipExtFile):
                 ratio = _ASSUMED_COMPRESSION_RATIO if self.is_packed else 1
@@ -138,14 +144,20 @@ class Contents:
             raise InputError(f"Cannot read {self.title}: {cause}.") from None
 
 
-def _is_sqlite_in_use(path: Path) -> bool:
-    """Whether SQLite has a journal beside the file, which then must be opened by SQLite alone.
+def _head_of_open_database(path: Path) -> bytes | None:
+    """A database's first bytes, if this process has it open already.
 
     Closing a file releases all of a process's locks on it, even those of the caller's connection.
+    So it is read through that connection's descriptor. Windows has neither such locks nor /dev/fd.
     """
-    real_path = os.path.realpath(path)
-    has_journal = any(os.path.exists(real_path + suffix) for suffix in ("-wal", "-journal"))
-    return has_journal and os.path.isfile(real_path)
+    with suppress(OSError):
+        status = path.stat()
+        for descriptor in map(int, os.listdir("/dev/fd")):
+            with suppress(OSError):
+                if os.path.samestat(status, os.fstat(descriptor)):
+                    head = os.pread(descriptor, _HEAD_BYTES, 0)
+                    return head if re.match(b"|".join([SQLITE, DUCKDB]), head) else None
+    return None
 
 
 def stamp(path: Path) -> tuple[int, int, int]:
@@ -257,5 +269,5 @@ class OnePassFile(File):
 
     def unreadable(self, cause: object) -> InputError:
         """The error for a file that cannot be read, with the first line of its `cause`."""
-        reason = str(cause).strip().partition("\n")[0].rstrip(".")
+        reason = str(cause).strip().partition("\n")[0].rstrip(".!")
         return InputError(f"Cannot read {self.origin.title}: {reason}.")

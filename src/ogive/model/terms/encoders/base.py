@@ -75,6 +75,9 @@ class Exporter(Protocol[Value]):
     def days(self, column: str, day_first: bool | None) -> Value:
         """A column of dates, as days since 1970-01-01 UTC. `day_first` is `DateEncoder`'s."""
 
+    def as_of_day(self, day: float) -> Value | float:
+        """The model's one as-of date, in the same days. An export may let its user change it."""
+
     def ticked(self, column: str, separator: str, options: Sequence[str], option: str) -> Value:
         """1 where a cell lists one `option` of the column's `options`, and 0 where it does not."""
 

@@ -71,7 +71,10 @@ class RecencyEncoder(DenseEncoder, tag="recency", kw_only=True):
         apply = exporter.apply
         dates = exporter.days(self.column, self.day_first)
         column = self.as_of.column
-        as_of = self.as_of.day if column is None else exporter.days(column, self.as_of.day_first)
+        if column is None:
+            as_of = exporter.as_of_day(self.as_of.day)
+        else:
+            as_of = exporter.days(column, self.as_of.day_first)
         # SQLite reads bad text as infinity, which "==" would turn into a missing value to fill.
         distance = apply("abs", apply("-", apply("floor", dates), as_of))
         is_same_day = apply("floor", apply("/", 1.0, apply("+", 1.0, distance)))
