@@ -189,6 +189,24 @@ def test_the_far_tails_keep_their_digits():
     np.testing.assert_allclose(cloglog.value, [700, math.exp(-math.exp(4))], rtol=1e-12)
 
 
+@pytest.mark.parametrize("name", OTHERS)
+def test_many_rows_read_the_same_loss_from_tables(name):
+    link = LINKS[name]
+    family = Binary(link=link)
+    eta = np.append(np.linspace(-12, 12, 120_001), [-1e300, -40, 40, np.nan])
+    labels = np.arange(len(eta)) % 2
+    with np.errstate(all="ignore"):
+        found = family.row_losses(eta[:, None], labels)
+        expected = link.loss(eta, labels == 1)
+        if not link.is_log_concave:
+            expected = expected._replace(second=link.information(eta))
+        information = family.expected_row_hessians(eta[:, None], labels).ravel()
+        np.testing.assert_allclose(information, link.information(eta), rtol=1e-9)
+    assert not np.array_equal(found.value, expected.value, equal_nan=True)  # so tables were used
+    for ours, exact, rtol in zip(found, expected, (1e-10, 1e-9, 1e-7), strict=True):
+        np.testing.assert_allclose(ours, exact, rtol=rtol)
+
+
 @pytest.mark.parametrize("link", OTHERS)
 def test_two_classes_with_weights_and_an_offset_match_statsmodels(link):
     table = simulate(link)

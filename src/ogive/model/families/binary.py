@@ -1,6 +1,6 @@
 """Binary regression: two classes, with one linear predictor η and P(event) = F(η).
 
-Any link is computed in NumPy. The canonical link, the logit, has compiled kernels as well, which
+Any link is computed in NumPy, or for many rows from tables. The logit has kernels of its own, which
 read the design once for the linear predictors, the loss and its derivatives. `base.Family` and
 `nominal.Nominal` describe the methods and the shapes of their arrays. A *block* is some rows in
 memory, with their design matrix, labels and weights.
@@ -8,6 +8,8 @@ memory, with their design matrix, labels and weights.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Final
 
 import numpy as np
 
@@ -16,9 +18,12 @@ from ogive.model.families.base import BlockLike
 from ogive.model.families.links import LOGIT, LogLoss, power_of_e
 from ogive.model.families.nominal import Nominal
 from ogive.model.families.parameters import ParameterGroup
+from ogive.model.families.tabulated_losses import tabulated_information, tabulated_loss
 from ogive.numerics.kernels.sampling import draw
 from ogive.numerics.kernels.vectors import apply_by_chunks
 from ogive.numerics.matrices.design import Design
+
+_LEAST_TABULATED_ROWS: Final = 100_000
 
 
 @dataclass(frozen=True)
@@ -101,14 +106,19 @@ class Binary(Nominal):
         which is never negative. Newton's method is then Fisher scoring.
         """
         loss_arrays = np.empty((3, len(eta)))
+        loss = partial(tabulated_loss, self.link) if self._tables_pay(eta) else self.link.loss
 
         def fill(eta: Floats, classes: Ints, out: Floats) -> None:
-            out.T[:] = self.link.loss(eta, classes == self.positive)
+            out.T[:] = loss(eta, classes == self.positive)
             if not self.link.is_log_concave:
                 out[:, 2] = self.link.information(eta)
 
         apply_by_chunks(fill, eta[:, 0], labels, loss_arrays.T)
         return LogLoss(*loss_arrays)
+
+    def _tables_pay(self, eta: Floats) -> bool:
+        """Whether there are rows enough to be worth a kernel that reads the loss from tables."""
+        return not self.link.is_canonical and len(eta) > _LEAST_TABULATED_ROWS
 
     def loss_derivatives(self, eta: Floats, labels: Ints) -> Floats:
         if not self.link.is_canonical:
@@ -123,7 +133,15 @@ class Binary(Nominal):
         return self.link.loss(eta[:, 0], labels == self.positive).second[:, None, None]
 
     def expected_row_hessians(self, eta: Floats, labels: Ints) -> Floats:
-        return self.link.information(eta)[:, :, None]
+        if not self._tables_pay(eta):
+            return self.link.information(eta)[:, :, None]
+        information = np.empty(len(eta))
+
+        def fill(eta: Floats, out: Floats) -> None:
+            out[:] = tabulated_information(self.link, eta)
+
+        apply_by_chunks(fill, eta[:, 0], information)
+        return information[:, None, None]
 
     @property
     def has_expected_information(self) -> bool:
