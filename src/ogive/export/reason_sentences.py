@@ -40,10 +40,12 @@ def reason_sentences(
     by_variable = variables.to_frame("name").with_row_index().drop_nulls().group_by("name").all()
     if len(by_variable):
         described = [
-            rows.to_frame().with_columns(fact=_fact(model, table, inputs, name, rows.to_numpy()))
+            rows.to_frame("index").with_columns(
+                fact=_fact(model, table, inputs, name, rows.to_numpy())
+            )
             for name, rows in zip(by_variable["name"], by_variable["index"], strict=True)
         ]
-        facts = facts.scatter(*pl.concat(described))
+        facts = facts.scatter(*pl.concat(described).sort("index"))
 
     towards_event = pl.lit(pl.Series(-contributions if model.card else contributions))
     rises, falls = pl.lit("raises the risk"), pl.lit("lowers the risk")

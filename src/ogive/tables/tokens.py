@@ -80,10 +80,13 @@ class Tokens:
         short = texts.filter(texts.str.len_bytes() <= _LONGEST_MARKER).unique().to_list()
         markers = [text for text in short if text.strip().lower() in MARKERS]
         pieces = texts.replace(markers, "").fill_null("").str.split(" ")
-        distinct = pl.Categories.random()
-        coded = pieces.explode().cast(pl.Categorical(distinct))
-        by_piece = cls._split(distinct.to_series().fill_null("").to_list())
-        in_order = by_piece.take(coded.to_physical().to_numpy())
+        coded = pieces.explode().cast(pl.Categorical(pl.Categories.random()))
+        distinct = coded.unique()
+        by_piece = cls._split(distinct.cast(pl.String).to_list())
+        codes = distinct.to_physical().to_numpy()
+        place_of_code = np.zeros(codes.max(initial=0) + 1, np.intp)
+        place_of_code[codes] = np.arange(len(codes))
+        in_order = by_piece.take(place_of_code[coded.to_physical().to_numpy()])
         first_pieces = np.append(0, pieces.list.len().to_numpy().cumsum(dtype=np.intp))
         return cls(in_order.starts[first_pieces], in_order.codes, in_order.words)
 

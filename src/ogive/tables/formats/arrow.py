@@ -116,10 +116,12 @@ def as_series(field: Any, cells: Any) -> pl.Series:
         return _periods(
             field.name, cells, json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
         )
+    is_enum = pa.types.is_dictionary(kind) and any(key.startswith(b"_PL_ENUM") for key in metadata)
+    # Only as a table does polars find its own order, and in 1.36 convert a list of texts soundly.
+    if is_enum or isinstance(kind, pa.ListType | pa.LargeListType | pa.StructType):
+        return pl.DataFrame(pa.table([cells], pa.schema([field]))).to_series()
     if not pa.types.is_dictionary(kind):
         return pl.Series(field.name, _simplified(cells))
-    if any(key.startswith(b"_PL_ENUM") for key in metadata):  # polars' own order
-        return pl.DataFrame(pa.table([cells], pa.schema([field]))).to_series()
     values = pl.Series(field.name, _simplified(cells.cast(kind.value_type)))
     if not kind.ordered or values.dtype != pl.String:
         return values
