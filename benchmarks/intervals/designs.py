@@ -3,6 +3,7 @@
 from functools import partial
 
 import studies
+from correlated import CORRELATED
 from scipy import stats
 from targets import (
     Design,
@@ -454,4 +455,14 @@ MISSING = [
     Design("A filled confounder", CONFOUNDED, PLAIN, coefficients({"t": 0.0}), {"missing": "fill"}),
 ]
 
-DESIGNS = [*INDEPENDENT, *LINKS, *COUNTS, *CLUSTERS, *SURVEYS, *SETS, *GROUPS, *MISSING]
+DESIGNS = [
+    *INDEPENDENT,
+    *LINKS,
+    *COUNTS,
+    *CLUSTERS,
+    *CORRELATED,
+    *SURVEYS,
+    *SETS,
+    *GROUPS,
+    *MISSING,
+]

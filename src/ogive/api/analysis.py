@@ -53,6 +53,9 @@ class Analysis(ResultsView[ResultsWithRows]):
     deviance = ResultAttribute[float | None](
         "For binomial counts, twice the fall in `loglik` from the saturated model's."
     )
+    working_correlation = ResultAttribute[float | None](
+        "A GEE's working correlation: of any two rows of a cluster, or of consecutive visits."
+    )
     dispersion = ResultAttribute[float | None](
         "For binomial counts, Pearson's statistic over its degrees of freedom."
     )

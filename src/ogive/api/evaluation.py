@@ -17,6 +17,7 @@ from ogive._util.confidence import DEFAULT_CONFIDENCE, require_confidence
 from ogive._util.diagnostic import Diagnostic, without_repeats
 from ogive._util.errors import InputError, option
 from ogive._util.files import PathLike, paths_among, require_writable
+from ogive.api.options.table import OPTIONS
 from ogive.api.results_view import ResultAttribute, ResultsView
 from ogive.inference.metrics import Decile
 from ogive.inference.results import Performance
@@ -97,7 +98,7 @@ def evaluate(
     *,
     target: str | None = None,
     as_of: DateOrColumn | None = None,
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
     classical: bool = False,
     confidence: float = DEFAULT_CONFIDENCE,
     report: PathLike | None = None,
@@ -116,8 +117,8 @@ def evaluate(
         The column of classes, if the model does not name it or it has another name here.
     as_of : date or str, optional
         For a model fitted with `as_of`, the date or column to count these rows' dates from.
-    cluster : str, optional
-        The column of groups whose rows are not independent, if that is not the fit's.
+    cluster : str or list of str, optional
+        The column, or two, of groups whose rows are not independent, if that is not the fit's.
     classical : bool, default False
         Give DeLong's interval of the AUC even if the rows are clustered or weighted.
     confidence : float, default 0.95
@@ -147,6 +148,8 @@ def evaluate(
     if target is None:
         raise InputError(f"The model does not name its target. Set the option {option('target')}.")
     model = model if model.target else replace(model, target=target)
+    if cluster is not None:
+        OPTIONS["cluster"].check(cluster)
     require_flag(option("classical"), classical)
     require_confidence(confidence)
     with threads(), opened(data, whole_path=True, **reading) as source:

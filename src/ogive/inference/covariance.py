@@ -32,7 +32,7 @@ _MOST_UNDETERMINED: Final = 1e-5
 class EstimatingEquations(Protocol):
     """What an estimator of p parameters must offer to get standard errors, intervals and tests.
 
-    A likelihood's `Estimate` is one such; a solved GEE would be another.
+    A likelihood's `Estimate` is one such, and a `GeeEstimate` another.
     """
 
     @property

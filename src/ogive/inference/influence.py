@@ -110,12 +110,22 @@ class Refit(NamedTuple):
     diverges: bool
 
 
-class Influence(Protocol):
-    """How an estimate of p parameters depends on each of its observations or clusters."""
+class ClusterInfluence(Protocol):
+    """How an estimate of p parameters depends on each of its clusters."""
 
     @property
     def n_observations(self) -> float:
         """The number of independent observations. A row of successes and failures is one."""
+
+    def leverage(self, clusters: SamplingUnits) -> Leverage:
+        """The leverage of the `clusters`."""
+
+    def without_each(self, clusters: Ints, n_clusters: int) -> Iterator[Refit]:
+        """Solve the equations again without each cluster in turn, given each row's cluster."""
+
+
+class Influence(ClusterInfluence, Protocol):
+    """The same for an estimate that can also be made without any single observation."""
 
     def observation_meat(self, left_out: bool) -> Floats:
         """Σ ψψ' over the observations, of shape (p, p), which need not all be in memory.
@@ -126,8 +136,17 @@ class Influence(Protocol):
     def leverage(self, clusters: SamplingUnits | None = None) -> Leverage:
         """The leverage of the `clusters`, or without them of the observations."""
 
-    def without_each(self, clusters: Ints, n_clusters: int) -> Iterator[Refit]:
-        """Solve the equations again without each cluster in turn, given each row's cluster."""
+
+def directions_left(covariance_root: Floats, lost_information: Floats) -> tuple[Floats, Floats]:
+    """As columns, the directions still determined after a loss of information, and the others.
+
+    The former are uncorrelated steps of one standard error, by the information that is left.
+    """
+    lost_shares = covariance_root.T @ lost_information @ covariance_root
+    shares_left, axes = np.linalg.eigh(np.eye(len(lost_shares)) - lost_shares)
+    is_determined = shares_left > _NEGLIGIBLE_SHARE
+    directions = covariance_root @ axes[:, is_determined] / np.sqrt(shares_left[is_determined])
+    return directions, covariance_root @ axes[:, ~is_determined]
 
 
 @dataclass(frozen=True)
@@ -189,19 +208,11 @@ class LikelihoodInfluence:
         return Likelihood(data, likelihood.fit_intercept, likelihood.layout)
 
     def _directions_without(self, rows: Mask) -> tuple[Floats, Floats]:
-        """As columns, the directions that the other rows determine, and those that they do not.
-
-        The former are uncorrelated steps of one standard error, by the other rows' information.
-        """
+        """As columns, the directions that the other rows determine, and those that they do not."""
         data = self.estimate.likelihood.data.in_memory
         start = self.estimate.parameters
-        covariance_root = self.estimate.covariance_root
         lost_information = self._likelihood_of(data.take(np.flatnonzero(rows))).hessian(start)
-        lost_shares = covariance_root.T @ lost_information @ covariance_root
-        shares_left, axes = np.linalg.eigh(np.eye(len(start)) - lost_shares)
-        is_determined = shares_left > _NEGLIGIBLE_SHARE
-        directions = covariance_root @ axes[:, is_determined] / np.sqrt(shares_left[is_determined])
-        return directions, covariance_root @ axes[:, ~is_determined]
+        return directions_left(self.estimate.covariance_root, lost_information)
 
     def _without(self, rows: Mask, directions: Floats, undetermined: Floats) -> Refit:
         """One refit by the general solver, in any family. It may diverge."""

@@ -257,8 +257,37 @@ def leverage_of(estimate: Estimate, units_of: UnitsOf) -> Leverage:
     candidates, weighted_trace = likelihood.reduce(
         partial(_candidates, coef, covariance_root, units_of, typical_weight)
     )
+    return _leverage(candidates, weighted_trace, information_root, covariance_root)
+
+
+def leverage_of_rows(
+    design: Floats, information_root: Floats, clusters: SamplingUnits, weights: Floats
+) -> Leverage:
+    """The leverage of `clusters` in least squares on a `design` Z, whose information is Z'Z.
+
+    Z includes the rows' sampling `weights`, which have a mean of about 1.
+    """
+    size = len(information_root)
+    covariance_root = linalg.solve_triangular(information_root, np.eye(size))
+    whitened = design @ covariance_root
+    row_traces = np.vecdot(whitened, whitened)
+    chosen, unit_weights, weighted_trace = _screened(
+        clusters, row_traces, row_traces, weights, 1.0, 1, size
+    )
+    candidates = _decomposed(clusters, chosen, unit_weights, lambda rows: whitened[rows], size)
+    return _leverage(candidates, weighted_trace, information_root, covariance_root)
+
+
+def _leverage(
+    candidates: list[_Unit],
+    weighted_trace: float,
+    information_root: Floats,
+    covariance_root: Floats,
+) -> Leverage:
+    """Keep the candidates whose leverage is large, given Σ leverage × weight over all units."""
     # All units' leverages sum to the number of parameters.
-    mean_weight = weighted_trace / likelihood.size
+    size = len(information_root)
+    mean_weight = weighted_trace / size
     least_share = (1 + _NEGLIGIBLE) / MANY_UNITS
     kept = [
         unit
@@ -268,8 +297,8 @@ def leverage_of(estimate: Estimate, units_of: UnitsOf) -> Leverage:
     copies = np.array([unit.copies for unit in kept])
     weights = np.array([unit.weight for unit in kept]) / mean_weight
     traces = copies * np.array([unit.shares.sum() for unit in kept])
-    other_trace = likelihood.size - traces.sum()
-    other_weight = (likelihood.size - traces @ weights) / other_trace if other_trace > 1e-6 else 1.0
+    other_trace = size - traces.sum()
+    other_weight = (size - traces @ weights) / other_trace if other_trace > 1e-6 else 1.0
     ranks = np.array([len(unit.shares) for unit in kept], np.intp)
     return Leverage(
         information_root=information_root,
@@ -307,6 +336,37 @@ def _candidates(
     units, observation_weights = units_of(block)
     covariance = covariance_root @ covariance_root.T
     row_traces, row_norms = map(block.weighted, rows.predictors.leverages(coef, covariance))
+    chosen, unit_weights, weighted_trace = _screened(
+        units,
+        row_traces,
+        row_norms,
+        observation_weights,
+        typical_weight,
+        rows.predictors.count,
+        rows.size,
+    )
+    if not len(chosen):
+        return [], weighted_trace
+    predictors, working_weights = rows.predictors.information(coef)
+    copy_weights = block.row_weights * units.share_of_a_copy[units.codes]
+    working_weights = working_weights * copy_weights[:, None, None]
+    whitened = partial(_whitened_rows, predictors, working_weights, covariance_root)
+    return _decomposed(units, chosen, unit_weights, whitened, rows.size), weighted_trace
+
+
+def _screened(
+    units: SamplingUnits,
+    row_traces: Floats,
+    row_norms: Floats,
+    observation_weights: Floats,
+    typical_weight: float,
+    n_predictors: int,
+    n_parameters: int,
+) -> tuple[Ints, Floats, float]:
+    """The units whose leverage may be large, every unit's weight, and Σ leverage × weight.
+
+    `row_traces` and `row_norms` are those of each row's part of H.
+    """
     traces = units.totals(row_traces)
     weighted_traces = units.totals(row_traces * observation_weights)
     unit_weights = np.divide(weighted_traces, traces, np.ones(len(traces)), where=traces > 0)
@@ -315,21 +375,24 @@ def _candidates(
     sizes = units.totals(row_norms) * np.maximum(unit_weights / typical_weight, 1.0)
     chosen = np.flatnonzero(sizes > 0.5 / MANY_UNITS)
     chosen = chosen[np.argsort(-sizes[chosen], kind="stable")]
-    weighted_trace = float(weighted_traces @ units.copies)
-    if not len(chosen):
-        return [], weighted_trace
-    n_predictors = rows.predictors.count
-    ranks = np.minimum(np.bincount(units.codes)[chosen] * n_predictors, rows.size)
-    chosen = np.sort(chosen[ranks.cumsum() * rows.size <= _MOST_CELLS])
-    predictors, working_weights = rows.predictors.information(coef)
-    copy_weights = block.row_weights * units.share_of_a_copy[units.codes]
-    working_weights = working_weights * copy_weights[:, None, None]
-    whitened = partial(_whitened_rows, predictors, working_weights, covariance_root)
+    ranks = np.minimum(np.bincount(units.codes)[chosen] * n_predictors, n_parameters)
+    chosen = np.sort(chosen[ranks.cumsum() * n_parameters <= _MOST_CELLS])
+    return chosen, unit_weights, float(weighted_traces @ units.copies)
+
+
+def _decomposed(
+    units: SamplingUnits,
+    chosen: Ints,
+    unit_weights: Floats,
+    whitened: Callable[[Ints], Floats],
+    n_parameters: int,
+) -> list[_Unit]:
+    """The `chosen` units with their eigenvalues and eigenvectors, in the order of their codes."""
     candidates = [
         _Unit(code, units.copies[code], unit_weights[code], shares, axes)
-        for code, shares, axes in _decompositions(units.codes, chosen, whitened, rows.size)
+        for code, shares, axes in _decompositions(units.codes, chosen, whitened, n_parameters)
     ]
-    return sorted(candidates, key=lambda unit: unit.code), weighted_trace
+    return sorted(candidates, key=lambda unit: unit.code)
 
 
 def _whitened_rows(

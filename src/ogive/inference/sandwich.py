@@ -13,7 +13,7 @@ of the independent units' scores:
 The first three give the textbook formulas of R and Stata if `classical` is set, or if no unit has
 much leverage. Otherwise intervals use t with Satterthwaite's degrees of freedom, and the jackknife
 replaces a sandwich whose variance would be 10% too small. Under 50 clusters, the default of
-`clustered` is the jackknife even if `classical` is set.
+`clustered` is the jackknife even if `classical` is set. `two_way` joins two clusterings.
 """
 
 import math
@@ -38,7 +38,7 @@ from ogive.inference.covariance import (
 from ogive.inference.diagnostics import HighLeverage, JackknifeSeparation, RestsOnOneUnit
 from ogive.inference.estimate import Estimate
 from ogive.inference.fit_description import OverClusters, QuasiBinomial, RowSandwich
-from ogive.inference.influence import Influence, LikelihoodInfluence
+from ogive.inference.influence import ClusterInfluence, Influence, LikelihoodInfluence
 from ogive.inference.leverage import MANY_UNITS, Leverage
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.sampling_units import SamplingUnits
@@ -156,7 +156,7 @@ def sandwich(
 def clustered(
     equations: EstimatingEquations,
     units: SamplingUnits,
-    influence: Influence,
+    influence: ClusterInfluence,
     classical: bool,
     kind: str | None,
 ) -> Covariance:
@@ -175,10 +175,7 @@ def clustered(
     if n_clusters < 2:
         raise InputError("Clustered standard errors need two clusters or more, and there is one.")
     leverage = None if classical else influence.leverage(units)
-    n = influence.n_observations
-    factor = n_clusters / (n_clusters - 1)
-    if kind != "HC0":
-        factor *= (n - 1) / max(n - len(equations.parameters), 1)
+    factor = small_sample_factor(equations, n_clusters, influence.n_observations, kind)
     if kind == "HC3" or (kind is None and n_clusters < MANY_UNITS):
         covariance = _jackknife(influence, units.codes, n_clusters)
     elif leverage is not None and _is_too_small(leverage, factor):
@@ -199,8 +196,19 @@ def clustered(
     return _with_satterthwaite_df(covariance, leverage, n_clusters, n_clusters - 1, "cluster")
 
 
+def small_sample_factor(
+    equations: EstimatingEquations, n_clusters: int, n: float, kind: str | None
+) -> float:
+    """G / (G - 1) for G clusters; unless the `kind` is "HC0", times (n - 1) / (n - p)."""
+    factor = n_clusters / (n_clusters - 1)
+    return factor if kind == "HC0" else factor * (n - 1) / max(n - len(equations.parameters), 1)
+
+
 def survey_covariance(
-    equations: EstimatingEquations, units: SamplingUnits, influence: Influence, classical: bool
+    equations: EstimatingEquations,
+    units: SamplingUnits,
+    influence: ClusterInfluence,
+    classical: bool,
 ) -> Covariance:
     """Binder's (1983) design-based covariance, for a stratified sample of primary sampling units.
 
@@ -256,7 +264,7 @@ def cluster_sandwich(
     return sandwich_product(meat - stratum_sums.T @ stratum_sums, equations)
 
 
-def _jackknife(influence: Influence, clusters: Ints, n_clusters: int) -> Covariance:
+def _jackknife(influence: ClusterInfluence, clusters: Ints, n_clusters: int) -> Covariance:
     """The delete-one-cluster jackknife CV3 (MacKinnon, Nielsen and Webb, 2023).
 
     It is (G - 1) / G Σ dd', where d is the change in the estimate when one of the G clusters is

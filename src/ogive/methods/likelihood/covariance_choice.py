@@ -6,7 +6,7 @@ skips the last two rows.
 | The fit has | Covariance |
 |---|---|
 | Strata | The survey design's |
-| Clusters, or matched sets with sampling weights | Cluster-robust sandwich |
+| Clusters in one way or two, or matched sets with sampling weights | Cluster-robust sandwich |
 | The option `cov`, sampling weights or class weights | Sandwich |
 | Random effects | One that allows for their estimated variances |
 | Overdispersed binomial counts | One that allows for the overdispersion |
@@ -23,16 +23,11 @@ from ogive._util.errors import InputError, option
 from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate
 from ogive.inference.fit_description import OfUnboundedFit
-from ogive.inference.influence import LikelihoodInfluence
+from ogive.inference.gee import GeeEstimate, GeeInfluence
+from ogive.inference.influence import ClusterInfluence, LikelihoodInfluence
 from ogive.inference.mixed_covariance import mixed_covariance
-from ogive.inference.sampling_units import SamplingUnits
-from ogive.inference.sandwich import (
-    Dispersion,
-    clustered,
-    overdispersed,
-    sandwich,
-    survey_covariance,
-)
+from ogive.inference.sandwich import Dispersion, overdispersed, sandwich, survey_covariance
+from ogive.inference.two_way import over_clusters
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.request import MaximumLikelihood
 from ogive.model.families.parameters import ParameterLayout
@@ -53,10 +48,13 @@ def choose_covariance(
     # Matched sets, on whose totals the likelihood is conditioned, with sampling weights.
     is_sampled_in_sets = groups.conditioned_on and not rows.are_counts
     if rows.clusters is not None and (roles.strata or roles.cluster or is_sampled_in_sets):
-        units = SamplingUnits.of_clusters(rows.clusters, rows.strata)
+        units = rows.sampling_units(by_table_row=False)
+        of_clusters: ClusterInfluence = influence
+        if isinstance(estimate, GeeEstimate):
+            of_clusters = GeeInfluence(estimate, influence.n_observations)
         if roles.strata:
-            return survey_covariance(estimate, units, influence, classical)
-        return clustered(estimate, units, influence, classical, method.cov)
+            return survey_covariance(estimate, units, of_clusters, classical)
+        return over_clusters(estimate, units, of_clusters, classical, method.cov)
     if method.cov or not has_plain_weights(problem):
         return sandwich(estimate, influence, method.cov or "HC0", classical)
     if groups.has_variance_components and not classical:

@@ -4,7 +4,8 @@
 
 1. `_point_estimates` maximises the likelihood, with a penalty if the classes are separated.
 2. `_unremedied` adds the covariance, variance components and goodness of fit.
-3. `_single_table` removes any bias that `bias_remedies` finds harmful.
+3. `_single_table` removes any bias that `bias_remedies` finds harmful; or, given a working
+   correlation, goes on from the maximum to the solution of the GEE.
 4. `_pooled` repeats that on each imputed table, and combines the results by Rubin's rules.
 
 The option `classical` asks for R's and Stata's numbers. A *replicate* is a refit, as to a bootstrap
@@ -23,6 +24,7 @@ from ogive._util.errors import FitError, InputError, option
 from ogive.inference.bias import Bias, conditioned
 from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate, finite_estimates, maximum_likelihood
+from ogive.inference.fit_description import CorrelationName, GeeEstimator
 from ogive.inference.influence import observations
 from ogive.inference.rubins_rules import pooled
 from ogive.methods.likelihood.bias_remedies import (
@@ -39,6 +41,7 @@ from ogive.methods.likelihood.covariance_choice import (
     has_plain_weights,
     observation_weights,
 )
+from ogive.methods.likelihood.gee import gee_estimate
 from ogive.methods.preparation.binomial_counts import GoodnessOfFit
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.request import SANDWICH_OPTIONS, MaximumLikelihood
@@ -65,6 +68,8 @@ class LikelihoodEstimates:
     goodness_of_fit: GoodnessOfFit | None = None
     #: Any bias that plain maximum likelihood would have, and its remedy.
     bias: Bias | None = None
+    #: The working correlation, if the estimate is a GEE's.
+    gee: GeeEstimator | None = None
 
 
 def likelihood_estimates(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
@@ -111,6 +116,8 @@ def _single_table(problem: Problem, method: MaximumLikelihood) -> LikelihoodEsti
 
     No remedy is applied under `classical`, or if the user chose for or against Firth's penalty.
     """
+    if method.correlation is not None:
+        return _gee_estimates(problem, method, method.correlation)
     if problem.request.classical or method.firth is not None:
         return _unremedied(problem, method)
     result = _without_small_sample_bias(problem, method)
@@ -118,6 +125,25 @@ def _single_table(problem: Problem, method: MaximumLikelihood) -> LikelihoodEsti
         return result
     result = _without_bias_from_codes(result, problem, method)
     return _with_variance_components(result) if result.bias else result
+
+
+def _gee_estimates(
+    problem: Problem, method: MaximumLikelihood, correlation: CorrelationName
+) -> LikelihoodEstimates:
+    """A GEE's estimate and covariance. The remedies for bias need a likelihood, so none applies."""
+    start = _point_estimates(problem, method)
+    estimate = gee_estimate(start.estimates[0], problem, correlation)
+    fallback = estimate.independence_used
+    gee = GeeEstimator(None if fallback else correlation, estimate.correlation)
+    result = replace(start, estimates=[estimate], gee=gee)
+    if problem.is_replicate:
+        return result
+    covariance = choose_covariance(estimate, problem, method, None)
+    if fallback:
+        covariance = replace(covariance, diagnostics=[fallback, *covariance.diagnostics])
+    levels = None if problem.request.classical else small_levels(problem)
+    bias = Bias(None, levels.column) if levels and is_beyond_remedy(levels, estimate) else None
+    return replace(result, covariances=[covariance], bias=bias)
 
 
 def _without_small_sample_bias(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
@@ -244,6 +270,10 @@ def _pooled(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
     )
     n_set_aside = max(result.n_set_aside for result in per_table)
     bias = next((result.bias for result in per_table if result.bias), None)
+    gee = None
+    if gees := [result.gee for result in per_table if result.gee]:
+        structure = next((each.structure for each in gees if each.structure), None)
+        gee = GeeEstimator(structure, float(np.mean([each.alpha for each in gees])))
     return LikelihoodEstimates(
         [estimate],
         separated,
@@ -252,6 +282,7 @@ def _pooled(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
         [*components],
         per_table[0].goodness_of_fit,
         bias,
+        gee=gee,
     )
 
 

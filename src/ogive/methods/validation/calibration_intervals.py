@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive._util.arrays import Floats, Ints, Mask
+from ogive._util.arrays import Floats, Mask
 from ogive._util.errors import InputError
 from ogive.inference.calibration import calibration
 from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate
 from ogive.inference.influence import LikelihoodInfluence
 from ogive.inference.sampling_units import SamplingUnits
-from ogive.inference.sandwich import clustered, sandwich
+from ogive.inference.sandwich import sandwich
+from ogive.inference.two_way import over_clusters
 from ogive.methods.validation.performance import cluster_roles, labelled_rows, with_clusters
 from ogive.model.model import Model, has_prediction
 from ogive.model.terms.inputs import Inputs
@@ -26,12 +27,12 @@ from ogive.tables.table import Table
 
 
 class _Outcomes(NamedTuple):
-    """One chunk's rows that have a class and a prediction. Each array has shape (n_rows,)."""
+    """One chunk's rows that have a class and a prediction. An array has shape (n_rows,)."""
 
     eta: Floats
     events: Mask
     weights: Floats
-    clusters: Ints | None
+    clusters: SamplingUnits | None
 
 
 def calibration_table(
@@ -49,7 +50,7 @@ def calibration_table(
         at the level `confidence`. What cannot be estimated is NaN, as the limits are for a single
         cluster, or for clusters that are read in several chunks.
     """
-    other_columns = [model.target, model.weights, model.cluster]
+    other_columns = [model.target, model.weights, *model.cluster_columns]
     chunks = model.map_chunks(partial(_outcomes, model), data, reading, other_columns)
     eta = np.concatenate([chunk.eta for chunk in chunks])
     if not len(eta):
@@ -64,15 +65,12 @@ def calibration_table(
 
     clusters = None if classical else chunks[0].clusters
     # Streaming splits clusters, and one cluster alone shows no variance.
-    has_unusable_clusters = clusters is not None and (
-        len(chunks) > 1 or clusters.min() == clusters.max()
-    )
+    has_unusable_clusters = clusters is not None and (len(chunks) > 1 or not clusters.df)
 
     def covariance_of(estimate: Estimate) -> Covariance:
         influence = LikelihoodInfluence(estimate, weight_per_observation)
         if clusters is not None and not has_unusable_clusters:
-            units = SamplingUnits.of_clusters(clusters)
-            return clustered(estimate, units, influence, classical, None)
+            return over_clusters(estimate, clusters, influence, classical, None)
         if model.weights_are_counts:
             return Covariance()
         return sandwich(estimate, influence, "HC0", classical)
@@ -91,4 +89,6 @@ def _outcomes(model: Model, table: Table, inputs: Inputs) -> _Outcomes:
     predicted = np.flatnonzero(has_prediction(eta))
     rows = with_clusters(rows.take(predicted), cluster_roles(model, table.names))
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    return _Outcomes(eta[predicted, 0], rows.labels == model.family.event, weights, rows.clusters)
+    has_clusters = rows.clusters is not None and len(rows)
+    clusters = rows.sampling_units(by_table_row=False) if has_clusters else None
+    return _Outcomes(eta[predicted, 0], rows.labels == model.family.event, weights, clusters)

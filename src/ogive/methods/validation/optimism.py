@@ -96,6 +96,8 @@ def _refits(problem: Problem) -> Refits | None:
     method = request.method
     if not isinstance(method, MaximumLikelihood) or method.firth or request.monotone:
         return None
+    if method.correlation is not None:
+        return None
     if request.class_weight is not None or small_levels(problem) or not can_batch(problem.data):
         return None
     estimate = maximum_likelihood(problem.data, request.fit_intercept, request.solver)

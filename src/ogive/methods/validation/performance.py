@@ -13,7 +13,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from ogive._util.arrays import Floats, Mask
+from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError
 from ogive.inference.calibration import calibration
@@ -28,7 +28,7 @@ from ogive.methods.preparation.binomial_counts import (
 )
 from ogive.methods.preparation.observations import Observations, Roles, dropped_row_notes
 from ogive.methods.preparation.reading import read_weights
-from ogive.methods.preparation.row_groups import independent_groups
+from ogive.methods.preparation.row_groups import independent_groups, with_two_ways
 from ogive.methods.preparation.source import Source
 from ogive.methods.preparation.special_codes import are_codes_beside
 from ogive.methods.validation import auc
@@ -101,17 +101,20 @@ def _as_model_classes(model: Model, table: Table, target: str, values: Levels) -
     return Levels(codes, names, labels)
 
 
-def cluster_roles(model: Model, names: Sequence[str], cluster: str | None = None) -> Roles:
+def cluster_roles(
+    model: Model, names: Sequence[str], cluster: str | Sequence[str] | None = None
+) -> Roles:
     """Find which of the columns `names` group new rows into clusters.
 
-    That is the given `cluster`; or else the column that the model was clustered by; or else the
+    That is the given `cluster`; or else the columns that the model was clustered by; or else the
     grouping columns of its random effects, as far as the table has them.
     """
-    if cluster is None and model.cluster in names:
-        cluster = model.cluster
-    if cluster is not None:
-        roles = Roles(cluster=cluster)
-        Table.of_names(tuple(names)).require(cluster)
+    roles = Roles().clustered_by(
+        cluster or [name for name in model.cluster_columns if name in names]
+    )
+    for name in roles.clusters:
+        Table.of_names(tuple(names)).require(name)
+    if roles.clusters:
         return roles
     groups = [tuple(key.column for key in grouping.keys) for grouping in _terms(model).random]
     return Roles(groups=tuple(columns for columns in groups if {*columns} <= {*names}))
@@ -121,9 +124,15 @@ def with_clusters(rows: Observations, roles: Roles) -> Observations:
     """Attach the clusters that the `roles` name. A row without one is a cluster of its own."""
     if not roles.groups_rows:
         return rows
-    clusters = independent_groups(rows.table, roles.groups or [[str(roles.cluster)]])
-    singleton_codes = clusters.max(initial=0) + 1 + rows.table.row_indices()
-    return replace(rows, clusters=np.where(clusters < 0, singleton_codes, clusters))
+
+    def codes_of(groupings: Sequence[Sequence[str]]) -> Ints:
+        clusters = independent_groups(rows.table, groupings)
+        singleton_codes = clusters.max(initial=0) + 1 + rows.table.row_indices()
+        return np.where(clusters < 0, singleton_codes, clusters)
+
+    if roles.second_cluster is not None and len(rows):
+        return with_two_ways(rows, *(codes_of([[name]]) for name in roles.clusters))
+    return replace(rows, clusters=codes_of(roles.groups or [[str(roles.cluster)]]))
 
 
 def predictable_rows(
@@ -169,7 +178,8 @@ def rows_for_report(name: str, rows: Observations, eta: Floats, n_rows: int) -> 
     If they are an even subsample of `n_rows` rows, their weights are scaled up to stand for all.
     """
     if n_rows == len(eta):
-        return ScoredRows(name, rows.table, eta, rows.labels, rows.weights, False, rows.clusters)
+        clusters = rows.clusters, rows.crossed_clusters
+        return ScoredRows(name, rows.table, eta, rows.labels, rows.weights, False, *clusters)
     weights = np.ones(len(eta)) if rows.weights is None else rows.weights
     weights = weights * (n_rows / len(eta))
     name = f"a sample of {len(eta):,} of {name}"

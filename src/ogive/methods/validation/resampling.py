@@ -20,8 +20,11 @@ import numpy as np
 from ogive._util.arrays import Array, Floats
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
+from ogive.inference.diagnostics import SplitOneWay
 from ogive.methods.independent_units import N_FOLDS, Units, assign_folds, assign_holdout
 from ogive.methods.preparation.observations import Observations, Roles
+from ogive.methods.preparation.problem import Problem
+from ogive.methods.preparation.request import CrossValidated
 from ogive.methods.preparation.row_groups import cell_values, notes_on_copies, units_of
 from ogive.methods.preparation.source import DataSummary, RowFilter, Source
 from ogive.methods.streamed_splits import (
@@ -33,7 +36,7 @@ from ogive.methods.streamed_splits import (
     is_row_label,
 )
 from ogive.methods.validation.holdouts import HeldOut, StreamedRows
-from ogive.model.families.memberships import renumbered
+from ogive.model.families.memberships import is_nested, renumbered
 from ogive.model.preparation_notes import HeldOutAfter, HoldoutOfImputations, RepeatedRows
 from ogive.solve.cross_validation import Fold, usable_folds
 from ogive.tables.notes import DropCause
@@ -63,6 +66,18 @@ def _units_to_draw(units: Units, source: Source) -> Units:
     if units.has_copies or source.roles.groups_rows:
         return units
     return Units.of_rows(source.rows.labels, units.counts)
+
+
+def notes_on_crossed_splits(problem: Problem, has_holdout: bool) -> list[Diagnostic]:
+    """A note on which of two crossed clusterings a random holdout or any folds kept whole."""
+    rows = problem.source.rows
+    roles = problem.source.roles
+    has_folds = isinstance(problem.request.method, CrossValidated) or bool(roles.text)
+    is_split = has_folds or (has_holdout and roles.period is None)
+    if not is_split or rows.clusters is None or rows.crossed_clusters is None:
+        return []
+    is_first_whole = is_nested(rows.table.levels(roles.clusters[0]).codes, rows.clusters)
+    return [SplitOneWay(columns=roles.clusters if is_first_whole else roles.clusters[::-1])]
 
 
 def split_holdout(

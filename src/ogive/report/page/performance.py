@@ -136,10 +136,12 @@ class Predictions:
         total, expected, observed, squared_weights = sums[:, sums[0] > 0]
         share = observed / total
         size = total if are_counts else total**2 / squared_weights  # Kish's effective size
-        if self.rows.clusters is not None:
+        for clusters in (self.rows.clusters, self.rows.crossed_clusters):
+            if clusters is None:
+                continue
             _, occupied_bins = np.unique(bins, return_inverse=True)
             clustered_size = _clustered_sizes(
-                occupied_bins, self.rows.clusters, is_event, weights, self.confidence
+                occupied_bins, clusters, is_event, weights, self.confidence
             )
             size = np.minimum(size, clustered_size)
         low, high = _wilson_limits(share, size, self.confidence)
