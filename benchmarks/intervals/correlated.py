@@ -50,6 +50,12 @@ def visited(people, visits, rng, correlation=0.7, attended=0.8):
     return table[rng.random(latent.size) < attended]
 
 
+def uncorrelated(rng):
+    """Independent rows in uneven clusters, whose estimated correlation is often negative."""
+    sizes = np.ceil(rng.lognormal(2.3, 1.2, 30)).astype(int)
+    return studies.clustered(sizes, 15, COEF, rng, share=0)
+
+
 def design(name, draw, options, targets=ALL):
     return Design(name, draw, "y ~ t + x", targets, options)
 
@@ -69,6 +75,13 @@ CORRELATED = [
         TWO_WAYS,
     ),
     design("Two-way clusters that add nothing", partial(crossed, 50, 50, (0, 0)), TWO_WAYS),
+    Design(
+        "Two-way clusters, 60 by 8, with an intercept for each year",
+        partial(crossed, 60, 8, (0.2, 0.0)),
+        "y ~ t + x + C(year)",
+        ALL[1:],
+        TWO_WAYS,
+    ),
     design(
         "GEE, exchangeable, 12 clusters",
         partial(studies.clustered, [25] * 12, 6, COEF),
@@ -85,6 +98,7 @@ CORRELATED = [
         partial(studies.clustered, [15] * 60, 4, COEF),
         EXCHANGEABLE,
     ),
+    design("GEE, exchangeable, skewed clusters that add nothing", uncorrelated, EXCHANGEABLE),
     design("GEE, AR(1), 20 people", partial(visited, 20, 8), AR1),
     design("GEE, AR(1), 200 people", partial(visited, 200, 4), AR1, ALL + risks()),
 ]

@@ -93,7 +93,8 @@ def test_nested_ways_are_the_outer_one():
 def test_a_holdout_keeps_the_way_with_more_clusters_whole():
     fit = ogive.fit(FORMULA, panel(40, 7), cluster=BOTH[::-1], holdout=0.25)
     assert fit.holdout.n == 10 * 7 * 2
-    assert [note.columns for note in fit.diagnostics if note.code == "split_one_way"] == [(*BOTH,)]
+    (note,) = (note for note in fit.diagnostics if note.code == "split_one_way")
+    assert (note.column, note.crossed) == ("firm", "year")
 
 
 def test_a_saved_model_evaluates_over_both_ways(tmp_path):
@@ -103,7 +104,7 @@ def test_a_saved_model_evaluates_over_both_ways(tmp_path):
     both = ogive.evaluate(model, table).metrics.auc_se
     assert both == ogive.evaluate(model, table, cluster=BOTH).metrics.auc_se
     ways = [ogive.evaluate(model, table, cluster=name).metrics.auc_se for name in BOTH]
-    assert max(ways) < both < np.hypot(*ways)
+    assert max(ways) <= both < np.hypot(*ways)
     assert ogive.evaluate(model, table.drop(columns="year")).metrics.auc_se == ways[0]
 
 

@@ -3,7 +3,7 @@
 A GEE estimates the coefficients of the population's mean risk, as a fit of independent rows does,
 but weighs a cluster's rows by the inverse of a working correlation R. It solves Σ D'R⁻¹r = 0 over
 the clusters, where r holds Pearson's residuals, and D is the design times the roots of the rows'
-working weights. A good R gains precision, and a wrong one loses only that: the sandwich holds.
+working weights. A good R gains precision, and the sandwich holds even if R is wrong.
 
 With L'L = R⁻¹, the *whitened* design Z = LD and residuals e = Lr are those of a least-squares
 problem. Its information is Z'Z and a cluster's score is its part of Z'e, so the leverage and the
@@ -32,7 +32,7 @@ from ogive.solve.objectives.data import Block
 _MOST_STEPS: Final = 200
 _TOL: Final = 1e-9  # the last step's length, in standard errors, and the last change in α
 #: Nearer than this to a singular R, a few contrasts of rows would have nearly all the weight.
-_LEAST_MARGIN: Final = 0.005
+_LEAST_MARGIN: Final = 1e-4
 _LARGEST_LOG_ODDS: Final = 200.0  # beyond which a residual's square could overflow
 
 

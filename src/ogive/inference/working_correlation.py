@@ -131,7 +131,8 @@ class Autoregressive:
             return math.copysign(size, mean)
         _, observed = self._sums_over_earlier(alpha, scaled, 1)
         _, fitted, curvature = self._sums_over_earlier(alpha**2, np.ones(len(scaled)), 2)
-        step = alpha * (weights @ (scaled * observed - fitted)) / max(weights @ curvature, 1e-300)
+        slope = float(weights @ (scaled * observed - fitted))
+        step = alpha * slope / max(float(weights @ curvature), 1e-300)
         return float(np.clip(alpha + step, (alpha - 1) / 2, (alpha + 1) / 2))
 
     def _sums_over_earlier(self, alpha: float, values: Floats, degree: int) -> list[Floats]:

@@ -77,7 +77,8 @@ def notes_on_crossed_splits(problem: Problem, has_holdout: bool) -> list[Diagnos
     if not is_split or rows.clusters is None or rows.crossed_clusters is None:
         return []
     is_first_whole = is_nested(rows.table.levels(roles.clusters[0]).codes, rows.clusters)
-    return [SplitOneWay(columns=roles.clusters if is_first_whole else roles.clusters[::-1])]
+    whole, crossed = roles.clusters if is_first_whole else roles.clusters[::-1]
+    return [SplitOneWay(crossed, columns=(whole,))]
 
 
 def split_holdout(
