@@ -186,6 +186,8 @@ def influence(results: ResultsWithRows) -> "DataFrame":
     _require_plain_rows(results, "Leverage")
     if results.problem.source.rows.is_split:
         raise InputError("Leverage needs rows of one outcome each, and these hold counts.")
+    if results.working_correlation is not None:
+        raise InputError("In a GEE a cluster's rows act together, so one row has no leverage.")
     leverage, distance = leverage_and_cook(results.require_inference("Leverage").estimate)
     labels = results.problem.source.rows.table.row_labels()
     return frame({"leverage": leverage, "cooks_distance": distance}, index=labels)

@@ -41,7 +41,9 @@ def fit(
     sampling_weights: str | None = None,
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
     offset: str | None = None,
-    cluster: str | None = None,
+    cluster: Texts | None = None,
+    correlation: Literal["exchangeable", "ar1"] | None = None,
+    time: str | None = None,
     strata: str | None = None,
     imputations: str | None = None,
     trials: str | None = None,
@@ -143,8 +145,15 @@ def fit(
         ignore these weights.
     offset : str, optional
         Add a column to the linear predictor.
-    cluster : str, optional
-        Allow for dependence within this column's groups.
+    cluster : str | Sequence[str], optional
+        Allow for dependence within this column's groups. Give two columns for two-way clusters,
+        such as firms and years.
+    correlation : Literal["exchangeable", "ar1"], optional
+        Fit a GEE, with this correlation within clusters. Without it, a fit with clusters is the GEE
+        under independence.
+    time : str, optional
+        The order of a cluster's rows, for an AR(1) correlation. Its distinct values number the
+        visits.
     strata : str, optional
         A survey's strata, within which it drew clusters.
     imputations : str, optional

@@ -41,7 +41,11 @@ from ogive.methods.validation.assessment import FitAssessment
 from ogive.methods.validation.holdouts import HeldOut, predict_holdout
 from ogive.methods.validation.model_checks import leaks_by_missingness
 from ogive.methods.validation.performance import with_ranges
-from ogive.methods.validation.resampling import split_holdout, split_holdout_after
+from ogive.methods.validation.resampling import (
+    notes_on_crossed_splits,
+    split_holdout,
+    split_holdout_after,
+)
 from ogive.model.preparation_notes import ClassWeights, CountWeights, HoldoutSplitsCounts
 from ogive.model.terms.formula.algebra import Formula, is_formula
 from ogive.model.terms.formula.syntax import columns_in
@@ -179,6 +183,7 @@ def fit_and_gather(
         problem = problem.with_features(fit.model.features)
     source = problem.source
     diagnostics = _notes_on_data(problem)
+    diagnostics += notes_on_crossed_splits(problem, has_holdout=held_out is not None)
 
     n_used = source.data_summary.n_table_rows
     predicted = None
@@ -255,6 +260,7 @@ def _study(problem: Problem, n_dropped: int) -> Study:
     return Study(
         # Under sampling weights, matched sets are the units of the sandwich.
         cluster=roles.cluster or (roles.matched if roles.sampling_weights else None),
+        second_cluster=roles.second_cluster,
         sampling_weights=roles.sampling_weights,
         has_trials=rows.repeats is not None,
         n_observations=source.total_weight if is_counted else None,

@@ -79,6 +79,7 @@ class RequestBuilder:
         self._roles = self._from_options(
             Roles,
             period=None if period is None else str(period),
+            cluster=None,
             as_of=None,  # it needs the table's names
             ignore=_column_names(options.ignore),
             only=_column_names(options.only),
@@ -107,6 +108,7 @@ class RequestBuilder:
             order=order,
             text=self._roles.text,
         )
+        self._roles = self._with_clusters(self._roles, _column_names(options.cluster))
         self._refuse_conflicts()
 
     def build(self, target: str, names: tuple[str, ...]) -> tuple[FitRequest, Roles]:
@@ -134,6 +136,10 @@ class RequestBuilder:
             request = self._request
             roles = replace(self._roles, target=target)
 
+        if self.options.correlation and not roles.cluster:
+            raise InputError(
+                f"{option('correlation')} needs {option('cluster')}, to say which rows correlate."
+            )
         if Target.among(str(roles.target), names).counts:
             self._add_setting(rules.COUNTS)
         if request.is_ordered:
@@ -142,6 +148,15 @@ class RequestBuilder:
         if roles.matched is not None:  # conditioning on matched sets removes the intercept
             request = replace(request, fit_intercept=False)
         return request, roles
+
+    def _with_clusters(self, roles: Roles, columns: tuple[str, ...]) -> Roles:
+        """Give the roles any `columns` of clusters, and refuse what cannot go with those."""
+        roles = roles.clustered_by(columns)
+        if roles.cluster is not None:
+            self._add_setting(Setting("cluster"))
+        if roles.second_cluster is not None:
+            self._add_setting(rules.TWO_WAYS)
+        return roles
 
     def _with_trials(self, successes: Node, names: tuple[str, ...]) -> Node:
         """Rewrite the target as that many successes out of the column named by `trials`."""
@@ -172,6 +187,12 @@ class RequestBuilder:
         roles = replace(self._roles, target=name_of(formula.target), groups=groups)
         if groups:
             self._add_setting(rules.RANDOM_EFFECT)
+        if formula.clusters:
+            if roles.clusters and {*roles.clusters} != {*formula.clusters}:
+                raise InputError(
+                    f"The formula has clusters already, so leave out {option('cluster')}."
+                )
+            roles = self._with_clusters(roles, formula.clusters)
         # offset(x) and strata(x) in a formula are the options `offset` and `matched`.
         for role, noun in (("offset", "an offset"), ("matched", "strata")):
             column = getattr(formula, role)
@@ -250,14 +271,15 @@ class RequestBuilder:
         """Apply the table's rules, and two about `cluster` that involve three options at once."""
         rules.refuse_conflicts(self._settings)
         options = self.options
-        if options.cov and options.cluster is not None and not options.classical:
+        has_clusters = Setting("cluster") in self._settings
+        if options.cov and has_clusters and not options.classical:
             raise InputError(
                 f"{option('cov')} cannot go with {option('cluster')}, whose standard errors are "
                 "a sandwich or a jackknife already. To insist on one kind, add "
                 f"{option('classical', True)}."
             )
         is_resampled = any(setting in self._settings for setting in _RESAMPLING)
-        if options.cluster and self._request.is_penalised and not is_resampled:
+        if has_clusters and self._request.is_penalised and not is_resampled:
             resampling = " or ".join(map(str, _RESAMPLING))
             raise InputError(
                 f"{option('cluster')} would change nothing: a fit made for prediction has no "

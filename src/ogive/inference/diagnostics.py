@@ -254,6 +254,25 @@ class JackknifeSeparation(Diagnostic, frozen=True):
     n_clusters: int
 
 
+class NegativeVariance(Diagnostic, frozen=True):
+    """The usual two-way covariance is not positive semi-definite."""
+
+    severity = "warning"
+
+
+class IndependenceUsed(Diagnostic, frozen=True):
+    """A GEE's working correlation could not be estimated, and is 0."""
+
+    cause: Literal["no_pairs", "singular", "no_solution"]
+    severity = "warning"
+
+
+class SplitOneWay(Diagnostic, frozen=True):
+    """A holdout or the folds kept one column's clusters whole, and not those of the `crossed`."""
+
+    crossed: str
+
+
 class UnboundedProfile(Diagnostic, frozen=True):
     """The profile likelihood found no limit for some intervals."""
 

@@ -13,6 +13,7 @@ from scipy import special
 
 from ogive._util.arrays import Floats, Mask
 from ogive._util.confidence import DEFAULT_CONFIDENCE, critical_value
+from ogive.inference.crossed_units import CrossedUnits
 from ogive.inference.leverage import MANY_UNITS
 from ogive.inference.sampling_units import SamplingUnits
 
@@ -37,6 +38,16 @@ def auc_error(
     `are_counts` says whether the `weights` count observations, and are not sampling weights. Both
     results are NaN if one unit holds a whole class.
     """
+    if isinstance(units, CrossedUnits):
+        errors, dfs = np.transpose(
+            [
+                auc_error(linear_predictors, events, weights, are_counts, each)
+                for each in (*units.ways, units.cells)
+            ]
+        )
+        # Neither way may lower the variance, as in `floored_two_way`.
+        excesses = (errors[:2] ** 2 - errors[2] ** 2).clip(0)
+        return math.sqrt(errors[2] ** 2 + excesses.sum()), float(dfs.min())
     ranks = np.unique(linear_predictors, return_inverse=True)[1]
     totals = np.zeros(len(units))
     variances = np.zeros(len(units))  # up to a factor, if the observations were independent

@@ -14,6 +14,8 @@ IntervalKind = Literal["wald", "profile"]
 TestKind = Literal["wald", "likelihood_ratio"]
 #: How degrees of freedom are found, where each linear combination has its own.
 DfMethod = Literal["satterthwaite", "barnard_rubin"]
+#: The working correlation of a GEE.
+CorrelationName = Literal["exchangeable", "ar1"]
 #: Why a scikit-learn estimator's summary has no standard errors, if not because of a penalty.
 NoInference = Literal[
     "unconverged",
@@ -41,6 +43,16 @@ class LikelihoodEstimator(Struct, frozen=True):
     likelihood: Literal["independent", "conditional", "marginal"] = "independent"
     integration: Literal["quadrature", "propagation", "laplace"] | None = None
     penalty: Literal["firth", "prior"] | None = None
+
+
+class GeeEstimator(Struct, frozen=True):
+    """Generalised estimating equations, whose working correlation of a `structure` is `alpha`.
+
+    The `structure` is None if it could not be estimated, so that rows were taken as independent.
+    """
+
+    structure: CorrelationName | None
+    alpha: float
 
 
 class CrossValidation(Struct, frozen=True):
@@ -105,6 +117,7 @@ class OneClassEstimator(Struct, frozen=True):
 
 Estimator = (
     LikelihoodEstimator
+    | GeeEstimator
     | PenalisedEstimator
     | NetworkEstimator
     | SearchEstimator
@@ -130,6 +143,14 @@ class OverClusters(Struct, frozen=True):
     method: Literal["sandwich", "jackknife", "one_step_jackknife"]
     n_units: int
     n_strata: int | None = None
+
+
+class TwoWayClusters(Struct, frozen=True):
+    """A covariance over two clusterings. If it `is_floored`, neither way lowers any variance."""
+
+    first: OverClusters
+    second: OverClusters
+    is_floored: bool
 
 
 class QuasiBinomial(Struct, frozen=True):
@@ -160,6 +181,7 @@ CovarianceKind = (
     ModelBased
     | RowSandwich
     | OverClusters
+    | TwoWayClusters
     | QuasiBinomial
     | MixedCorrection
     | RubinsRules
@@ -172,6 +194,8 @@ class Study(Struct, frozen=True, kw_only=True):
 
     #: The column whose rows the standard errors or the folds kept together.
     cluster: str | None
+    #: The column of any second way in which rows are clustered.
+    second_cluster: str | None = None
     #: The column of sampling weights.
     sampling_weights: str | None
     #: Whether each row counts successes and failures.

@@ -20,6 +20,7 @@ from ogive.inference.bias import Bias
 from ogive.inference.covariance import Covariance
 from ogive.inference.fit_description import (
     Estimator,
+    GeeEstimator,
     IntervalKind,
     LikelihoodEstimator,
     Study,
@@ -68,6 +69,7 @@ _PLAIN_KEYS: Final = (
     "aliased",
     "deviance",
     "dispersion",
+    "working_correlation",
     "icc",
     "confidence",
 )
@@ -189,6 +191,8 @@ class ScoredRows:
     is_sample: bool = False
     #: Each row's cluster, if they are not independent.
     clusters: Ints | None = None
+    #: Its cluster in any second way, which crosses the first.
+    crossed_clusters: Ints | None = None
 
 
 @dataclass(frozen=True)
@@ -245,6 +249,11 @@ class Fit:
     def is_firth(self) -> bool:
         """Whether the estimate maximises Firth's penalised likelihood."""
         return isinstance(self.estimator, LikelihoodEstimator) and self.estimator.penalty == "firth"
+
+    @property
+    def working_correlation(self) -> float | None:
+        """A GEE's working correlation: of any two rows of a cluster, or of consecutive visits."""
+        return self.estimator.alpha if isinstance(self.estimator, GeeEstimator) else None
 
     @property
     def separating(self) -> list[str]:

@@ -51,7 +51,7 @@ def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
     result = likelihood_estimates(problem, method)
     estimate = result.estimates[0]
     model = model_of(problem, result)
-    estimator = _estimator(result, problem)
+    estimator = result.gee or _estimator(result, problem)
     if problem.is_replicate:
         return Fit(model, estimator)
     if problem.unbounded is not None:
@@ -59,7 +59,7 @@ def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
             result, covariances=[unconstrained_covariance(estimate, result.covariances[0], problem)]
         )
     fields = _coefficient_fields(problem, method, result)
-    if len(result.estimates) == 1 and has_plain_weights(problem):
+    if len(result.estimates) == 1 and has_plain_weights(problem) and not result.gee:
         fields |= _goodness_of_fit(result, problem)
         if not problem.imputations:
             fields |= _information_criteria(result, problem)

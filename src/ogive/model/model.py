@@ -99,8 +99,13 @@ class ModelSpecification:
     matched: str | None = None
     weights: str | None = None
     weights_are_counts: bool = True
-    #: The column of the groups within which rows are not independent. Only metrics use it.
-    cluster: str | None = None
+    #: The column, or two, of the groups within which rows are not independent. Only metrics use it.
+    cluster: str | tuple[str, ...] | None = None
+
+    @property
+    def cluster_columns(self) -> tuple[str, ...]:
+        """The columns in `cluster`: none, one, or two."""
+        return (self.cluster,) if isinstance(self.cluster, str) else self.cluster or ()
 
     @property
     def groups(self) -> GroupStructure:

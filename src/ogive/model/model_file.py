@@ -70,7 +70,7 @@ class ModelFile(Record, kw_only=True):
     matched: str | None = None
     card: Card | None = None
     baseline: Baseline | None = None
-    cluster: str | None = None
+    cluster: str | tuple[str, str] | None = None
 
     def __post_init__(self) -> None:
         """Raise InputError unless the classes, terms, family and coefficients fit together."""

@@ -47,6 +47,11 @@ def _require_column(name: str, value: Any) -> None:
         raise InputError(f"{name} must be the name of a column.")
 
 
+def _require_columns(name: str, value: Any) -> None:
+    for column in value if isinstance(value, list | tuple) and value else [value]:
+        _require_column(name, column)
+
+
 def _require_dict(name: str, value: Any) -> None:
     if not isinstance(value, Mapping):
         raise InputError(f"{name} must be a dict, with columns for its keys.")
@@ -134,6 +139,7 @@ SWITCH: Final = Value("", bool, check=require_flag)
 #: One of the words in the `Literal` of the option's type.
 CHOICE: Final = Value("NAME")
 COLUMN: Final = Value("COLUMN", check=_require_column)
+COLUMNS: Final = Value("COLUMN", repeats=True, check=_require_columns)
 FILE: Final = Value("FILE")
 COUNT: Final = Value("N", int)
 NUMBER: Final = Value("NUMBER", float)

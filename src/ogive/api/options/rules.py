@@ -114,6 +114,7 @@ GROUPED_LIKELIHOOD: Final = (
 
 FORMULA: Final = Feature("a formula")
 RANDOM_EFFECT: Final = Feature("a random effect")
+TWO_WAYS: Final = Feature("a second column of clusters")
 COUNTS: Final = Feature("a target of counts")
 #: The rules of each feature. Those of the options are in table.py.
 FEATURES: Final = {
@@ -128,6 +129,15 @@ FEATURES: Final = {
         ],
         lacks=[INDEPENDENT_ROWS],
         excludes={Setting("matched"): "each set has an effect of its own, which drops out"},
+    ),
+    TWO_WAYS: Rules(
+        needs=[ROWS_IN_MEMORY],
+        excludes={
+            Setting("strata"): "a survey's variance is that of its first-stage units alone",
+            Setting("correlation"): "a GEE needs clusters that are independent of each other",
+            Setting("auto"): "the search weighs its evidence over independent clusters",
+            Setting("scorecard"): "the bins' evidence is weighed over independent clusters",
+        },
     ),
     COUNTS: Rules(needs=[UNORDERED_CLASSES.because("each trial is a success or a failure")]),
 }

@@ -214,12 +214,45 @@ class Options:
         str | None, Option(DESIGN, COLUMN, "Add a column to the linear predictor.")
     ] = None
     cluster: Annotated[
+        Texts | None,
+        Option(
+            DESIGN,
+            declaration.COLUMNS,
+            "Allow for dependence within this column's groups.",
+            "Give two columns for two-way clusters, such as firms and years.",
+            rules=Rules(needs=[ROWS_IN_MEMORY], lacks=[LIKELIHOOD]),
+        ),
+    ] = None
+    correlation: Annotated[
+        Literal["exchangeable", "ar1"] | None,
+        Option(
+            DESIGN,
+            CHOICE,
+            "Fit a GEE, with this correlation within clusters.",
+            "Without it, a fit with clusters is the GEE under independence.",
+            rules=Rules(
+                needs=[
+                    STANDARD_ERRORS.because("a GEE has no loss to penalise or to search by"),
+                    INDEPENDENT_ROWS.because("that likelihood models the dependence itself"),
+                    UNORDERED_CLASSES.because("the correlation is between outcomes of two classes"),
+                ],
+                lacks=[LIKELIHOOD],
+                excludes={
+                    Setting("class_weight"): "weights that follow the outcome would bias a GEE",
+                    Setting("monotone"): "a GEE has no loss to minimise within bounds",
+                },
+            ),
+            rules_at={"ar1": Rules(only_with=[Setting("time")])},
+        ),
+    ] = None
+    time: Annotated[
         str | None,
         Option(
             DESIGN,
             COLUMN,
-            "Allow for dependence within this column's groups.",
-            rules=Rules(needs=[ROWS_IN_MEMORY], lacks=[LIKELIHOOD]),
+            "The order of a cluster's rows, for an AR(1) correlation.",
+            "Its distinct values number the visits.",
+            rules=Rules(only_with=[Setting("correlation", "ar1")]),
         ),
     ] = None
     strata: Annotated[

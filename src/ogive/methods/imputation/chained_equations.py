@@ -167,6 +167,8 @@ def _clusters(rows: Observations, roles: Roles, terms: Terms) -> list[Ints]:
     candidates = [grouping.read(rows.table)[0] for grouping in terms.random]
     if roles.cluster is not None and rows.clusters is not None:
         candidates.append(rows.clusters)
+    if rows.crossed_clusters is not None:
+        candidates.append(rows.crossed_clusters)
     distinct: list[Ints] = []
     for groups in map(renumbered, candidates):
         if not any(is_nested(groups, other) and is_nested(other, groups) for other in distinct):

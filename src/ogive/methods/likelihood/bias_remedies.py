@@ -27,7 +27,7 @@ from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate, maximum_likelihood
 from ogive.inference.influence import LikelihoodInfluence
 from ogive.inference.sampling_units import SamplingUnits
-from ogive.inference.sandwich import clustered
+from ogive.inference.two_way import over_clusters
 from ogive.methods.likelihood.covariance_choice import has_plain_weights, observation_weights
 from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.problem import Problem
@@ -137,7 +137,7 @@ def within_levels(
     codes = problem.model_spec.terms.read(rows.table).codes[levels.column]
     if not has_plain_weights(problem) or rows.strata is not None:
         return None
-    if rows.clusters is not None and not is_nested(codes, rows.clusters):
+    if rows.clusters is not None and not is_nested(codes, rows.sampling_units(False).codes):
         return None
 
     other_indices = np.setdiff1d(np.arange(data.shape[1]), levels.indices)
@@ -157,9 +157,10 @@ def within_levels(
             return None
         covariance = Covariance()
         if rows.clusters is not None or method.cov or rows.repeats is not None:
-            units = SamplingUnits.of_clusters(codes if rows.clusters is None else rows.clusters)
+            is_clustered = rows.clusters is not None
+            units = rows.sampling_units(False) if is_clustered else SamplingUnits.of_clusters(codes)
             influence = LikelihoodInfluence(estimate, observation_weights(problem))
-            covariance = clustered(estimate, units, influence, False, None)
+            covariance = over_clusters(estimate, units, influence, False, None)
         return WithinLevels(levels, other_indices, estimate, covariance)
     return None
 

@@ -14,6 +14,7 @@ import numpy as np
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
+from ogive.inference.crossed_units import CrossedUnits
 from ogive.inference.sampling_units import SamplingUnits
 from ogive.model.families.memberships import (
     GroupMembership,
@@ -41,6 +42,7 @@ _DESIGN_ROLES: Final = (
     "sampling_weights",
     "offset",
     "cluster",
+    "second_cluster",
     "matched",
     "strata",
     "imputations",
@@ -64,6 +66,10 @@ class Roles:
     sampling_weights: str | None = None
     offset: str | None = None
     cluster: str | None = None
+    #: A second way in which rows are clustered, as by year besides by firm.
+    second_cluster: str | None = None
+    #: What puts a cluster's rows in order. It may be a predictor too.
+    time: str | None = None
     #: The matched sets of a conditional logit.
     matched: str | None = None
     strata: str | None = None
@@ -105,8 +111,24 @@ class Roles:
     def carried_columns(self) -> list[str]:
         """The columns that every chunk of rows must have, besides the target and the predictors."""
         as_of = self.as_of.column if self.as_of else None
-        others = (name for name in (self.by, self.period, as_of) if name is not None)
+        others = (name for name in (self.by, self.period, self.time, as_of) if name is not None)
         return [*dict.fromkeys([*self.design_columns, *others, *self.text])]
+
+    @property
+    def clusters(self) -> tuple[str, ...]:
+        """The columns of the clusters: none, one, or two."""
+        return tuple(name for name in (self.cluster, self.second_cluster) if name is not None)
+
+    def clustered_by(self, columns: str | Iterable[str]) -> "Roles":
+        """These roles, with one column of clusters or two. Raises InputError if there are more."""
+        names = [*dict.fromkeys([columns] if isinstance(columns, str) else columns)]
+        if len(names) > 2:
+            raise InputError(
+                f"{option('cluster')} takes one column or two, not {len(names)}. Of columns that "
+                "are nested, as pupils are in schools, name only the outermost."
+            )
+        first, second = (*names, None, None)[:2]
+        return replace(self, cluster=first, second_cluster=second)
 
     @property
     def groups_rows(self) -> bool:
@@ -149,6 +171,8 @@ class Observations:
     strata: Ints | None = None
     #: What `typed` counts dates back from.
     as_of: AsOf | None = None
+    #: Each row's cluster in a second way, which crosses `clusters` and cannot be kept whole too.
+    crossed_clusters: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -186,6 +210,8 @@ class Observations:
         They are the clusters, if there are any. Rows of binomial counts are a unit each if
         `by_table_row` or in a survey. Otherwise each observation is a unit.
         """
+        if self.clusters is not None and self.crossed_clusters is not None:
+            return CrossedUnits.of_ways(self.clusters, self.crossed_clusters)
         if self.clusters is not None:
             return SamplingUnits.of_clusters(self.clusters, self.strata)
         if self.repeats is not None and (by_table_row or not self.are_counts):
@@ -205,7 +231,8 @@ class Observations:
 
     def take(self, rows: Ints) -> "Observations":
         """The rows at some indices. The cells must be a table."""
-        arrays = {name: getattr(self, name) for name in ("weights", "clusters", "repeats")}
+        names = ("weights", "clusters", "crossed_clusters", "repeats")
+        arrays = {name: getattr(self, name) for name in names}
         taken = {name: array[rows] for name, array in arrays.items() if array is not None}
         return replace(self, cells=self.table.take(rows), outcome=self.outcome.take(rows), **taken)
 

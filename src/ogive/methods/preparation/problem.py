@@ -251,7 +251,7 @@ def build_problem(
         matched=roles.matched,
         weights=roles.weights or roles.sampling_weights,
         weights_are_counts=roles.sampling_weights is None,
-        cluster=roles.cluster,
+        cluster=roles.clusters if roles.second_cluster else roles.cluster,
     )
     return Problem(request, source, model_spec, imputations=tuple(imputations))
 

@@ -13,6 +13,7 @@ from ogive._util.arrays import Floats
 from ogive._util.checks import require_choice, require_count, require_flag, require_number
 from ogive._util.confidence import DEFAULT_CONFIDENCE, require_confidence
 from ogive._util.errors import InputError, option
+from ogive.inference.fit_description import CorrelationName
 from ogive.methods.independent_units import Units
 from ogive.methods.preparation.source import Source
 from ogive.methods.search.candidates import Forbidden
@@ -45,12 +46,15 @@ class MaximumLikelihood:
         The kind of confidence interval, or None to let `Inference` choose.
     tests
         Whether to test each term as a whole.
+    correlation
+        A working correlation within clusters, which makes the fit a GEE.
     """
 
     cov: Literal["HC0", "HC1", "HC3"] | None = None
     firth: bool | None = None
     intervals: Literal["wald", "profile"] | None = None
     tests: bool = False
+    correlation: CorrelationName | None = None
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,7 @@ def with_complete_groups(rows: Observations, roles: Roles) -> Observations:
         roles.imputations: "missing_imputation",
         roles.strata: "missing_stratum",
         roles.cluster: "missing_cluster",
+        roles.second_cluster: "missing_cluster",
         roles.matched: "missing_set",
     }
     for column in chain(*roles.groups):
@@ -102,13 +103,29 @@ def with_complete_groups(rows: Observations, roles: Roles) -> Observations:
     for name, reason in reasons.items():
         if name is not None:
             rows = rows.without(rows.table.levels(name).is_missing, DropCause(reason, (name,)))
+    if roles.time is not None:
+        is_missing = rows.table.column(roles.time).is_missing
+        rows = rows.without(is_missing, DropCause("missing_value", (roles.time,)))
     if not len(rows):
         return rows
+    if roles.second_cluster is not None:
+        rows = with_two_ways(rows, *(rows.table.levels(name).codes for name in roles.clusters))
     if roles.matched is not None:
         return _with_matched_sets(rows, roles, rows.table.levels(roles.matched).codes)
     if not roles.groups:
         return rows
     return replace(rows, clusters=independent_groups(rows.table, roles.groups))
+
+
+def with_two_ways(rows: Observations, first: Ints, second: Ints) -> Observations:
+    """Attach two clusterings. If one is nested in the other, the outer alone is needed.
+
+    Otherwise resampling keeps whole the way that has more clusters, as for crossed random effects.
+    """
+    fewer, more = sorted((second, first), key=lambda codes: np.count_nonzero(np.bincount(codes)))
+    if is_nested(more, fewer):
+        return replace(rows, clusters=fewer)
+    return replace(rows, clusters=more, crossed_clusters=fewer)
 
 
 def independent_groups(table: Table, groupings: Sequence[Sequence[str]]) -> Ints:
@@ -141,9 +158,10 @@ def _with_matched_sets(rows: Observations, roles: Roles, sets: Ints) -> Observat
                 f"{option('cluster')}: their rows were not sampled singly."
             )
         return replace(rows, clusters=sets)
-    if not is_nested(sets, rows.clusters):
+    if not is_nested(sets, rows.sampling_units(by_table_row=False).codes):
+        clusters = " or ".join(map(repr, roles.clusters))
         raise InputError(
-            f"Some sets of {roles.matched!r} lie in several clusters of {roles.cluster!r}. If "
+            f"Some sets of {roles.matched!r} lie in several clusters of {clusters}. If "
             "their labels recur in each cluster, give every set a label of its own."
         )
     return rows

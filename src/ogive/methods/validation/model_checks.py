@@ -35,7 +35,7 @@ from ogive.inference.metrics import Metrics
 from ogive.inference.predictor_checks import collinear_groups, leaks_target, looks_matched
 from ogive.inference.results import Fit
 from ogive.methods.preparation.problem import Problem
-from ogive.methods.preparation.request import Network
+from ogive.methods.preparation.request import MaximumLikelihood, Network
 from ogive.methods.preparation.row_groups import units_of
 from ogive.methods.preparation.source import Source
 from ogive.methods.preparation.special_codes import with_special_codes
@@ -213,7 +213,9 @@ def check_specification(problem: Problem, model: Model, eta: Floats) -> list[Dia
         request.degree > 1 or request.builds_own_terms or isinstance(request.method, Network)
     )
     # The note advises the term search, which has no way to help with these designs.
-    suits_search = not (roles.offset or roles.matched or roles.strata or request.is_ordered)
+    is_gee = isinstance(request.method, MaximumLikelihood) and request.method.correlation
+    has_design = roles.offset or roles.matched or roles.strata or roles.second_cluster or is_gee
+    suits_search = not (has_design or request.is_ordered)
     may_miss_terms = (
         request.terms == "decided"
         and suits_search

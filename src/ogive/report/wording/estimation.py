@@ -13,6 +13,7 @@ from ogive.inference.diagnostics import ClassWeightsBias, FilledValuesBias, With
 from ogive.inference.fit_description import (
     CovarianceKind,
     Estimator,
+    GeeEstimator,
     LikelihoodEstimator,
     MixedCorrection,
     ModelBased,
@@ -28,6 +29,7 @@ from ogive.inference.fit_description import (
     ScorecardEstimator,
     SearchEstimator,
     TextEstimator,
+    TwoWayClusters,
 )
 from ogive.inference.reported_effects import EffectScale
 from ogive.inference.results import Fit
@@ -65,6 +67,8 @@ def _method(estimator: Estimator, fit: Fit) -> str:
     match estimator:
         case LikelihoodEstimator():
             return _likelihood_method(estimator, fit.bias)
+        case GeeEstimator():
+            return f"GEE {working_correlation(estimator)}."
         case PenalisedEstimator():
             return _penalised_method(estimator)
         case NetworkEstimator(hidden, C):
@@ -102,6 +106,15 @@ def _likelihood_method(estimator: LikelihoodEstimator, bias: Bias | None) -> str
     if bias and bias.from_uncoded_rows:
         how += ", with slopes from the rows without codes"
     return f"{how}. {_PRIOR}" if estimator.penalty == "prior" else f"{how}."
+
+
+def working_correlation(estimator: GeeEstimator) -> str:
+    """A phrase such as "with an exchangeable working correlation of 0.42"."""
+    if estimator.structure is None:
+        return "under independence"
+    if estimator.structure == "ar1":
+        return f"with an AR(1) working correlation of {estimator.alpha:.3g} from visit to visit"
+    return f"with an exchangeable working correlation of {estimator.alpha:.3g}"
 
 
 def _penalised_method(estimator: PenalisedEstimator) -> str:
@@ -142,6 +155,8 @@ def standard_errors(kind: CovarianceKind) -> str:
             return f"sandwich ({variant}) standard errors"
         case OverClusters():
             return _over_clusters(kind)
+        case TwoWayClusters():
+            return _over_two_ways(kind)
         case QuasiBinomial():
             return "quasi-binomial standard errors"
         case MixedCorrection(for_variances, for_overdispersion):
@@ -170,6 +185,15 @@ def _over_clusters(kind: OverClusters) -> str:
         strata = "stratum" if kind.n_strata == 1 else "strata"
         units = f"sampling units in {kind.n_strata:,} {strata}"
     return f"{names[kind.method]} standard errors over {kind.n_units:,} {units}"
+
+
+def _over_two_ways(kind: TwoWayClusters) -> str:
+    ways = kind.first, kind.second
+    methods = " and ".join(dict.fromkeys(way.method for way in ways))
+    counts = " and ".join(f"{way.n_units:,}" for way in ways)
+    floor = " (no smaller than either way's)" if kind.is_floored else ""
+    name = methods.replace("one_step_", "one-step ")
+    return f"two-way {name} standard errors over {counts} clusters{floor}"
 
 
 def degrees_of_freedom(covariance: Covariance) -> str:
@@ -224,6 +248,8 @@ def caveats(fit: Fit | None, model: Model) -> Iterator[str]:
         typical = "is of a new group, with the mean risk of all" if is_averaged else "has none"
         yield f"{capitalised(effects)} are between rows with equal group effects."
         yield f"A typical row {typical}."
+    if fit and isinstance(fit.estimator, GeeEstimator):
+        yield f"{capitalised(effects)} compare the population's mean risks, not one cluster's."
     if len(model.layers) > 1:
         yield f"A network has no {effects} or intervals: each column's part depends on the others."
     elif model.card is not None:

@@ -26,6 +26,7 @@ from ogive.inference.diagnostics import (
     GroupsExhausted,
     HeldAtBound,
     HighLeverage,
+    IndependenceUsed,
     JackknifeSeparation,
     LargeCounts,
     Leak,
@@ -37,6 +38,7 @@ from ogive.inference.diagnostics import (
     Miscalibrated,
     MissedTerm,
     MissingInformation,
+    NegativeVariance,
     NoAbsoluteRisks,
     NoBetterThanChance,
     OrderedClasses,
@@ -53,6 +55,7 @@ from ogive.inference.diagnostics import (
     SlopesDiffer,
     SlopesFromUncodedRows,
     SlopesUntestable,
+    SplitOneWay,
     StrataAlone,
     UnboundedProfile,
     UncorrectedOverdispersion,
@@ -426,6 +429,36 @@ def _(note: RestsOnOneUnit, model: Model) -> str:
     return (
         f"A coefficient that rests on one {note.unit} has no standard error: the fit leaves that "
         f"{note.unit} no residual to estimate it from."
+    )
+
+
+@worded.register
+def _(note: NegativeVariance, model: Model) -> str:
+    return (
+        "The usual two-way formula gives some combinations of coefficients a negative variance, "
+        f"and so no standard error. Leave out {option('classical', True)} to avoid that."
+    )
+
+
+@worded.register
+def _(note: IndependenceUsed, model: Model) -> str:
+    causes = {
+        "no_pairs": "No cluster has two observations",
+        "singular": "The estimated working correlation is at or beyond what the clusters can have",
+        "no_solution": "The estimating equations did not converge under the working correlation",
+    }
+    return (
+        f"{causes[note.cause]}, so the estimates are those under independence. The standard "
+        "errors still allow for the clusters."
+    )
+
+
+@worded.register
+def _(note: SplitOneWay, model: Model) -> str:
+    whole, shared = note.column, note.crossed
+    return (
+        f"Crossed clusters cannot all be kept whole, so the rows were split by {whole!r}. The "
+        f"validation is of new clusters of {whole!r}, among known ones of {shared!r}."
     )
 
 

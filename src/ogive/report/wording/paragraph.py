@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ogive._util.confidence import level_text
 from ogive._util.version import __version__
 from ogive.inference.diagnostics import ComparedWithinSets, Overdispersion, RowsInNoLevel
-from ogive.inference.fit_description import LikelihoodEstimator
+from ogive.inference.fit_description import GeeEstimator, LikelihoodEstimator
 from ogive.inference.results import Results
 from ogive.model.preparation_notes import ClassWeights
 from ogive.model.terms.factors import Curve, Factor, SparseBlock
@@ -19,6 +19,7 @@ from ogive.report.wording.estimation import (
     degrees_of_freedom,
     method,
     standard_errors,
+    working_correlation,
 )
 from ogive.report.wording.words import capitalised, joined, parallel_slopes
 from ogive.tables.formatting import counted, spell
@@ -97,6 +98,15 @@ def how_estimated(results: Results) -> Iterator[str]:
     """Sentences on the kind of model, its estimator, its weights and its intervals."""
     named = results.label_of
     estimator = results.estimator
+    if isinstance(estimator, GeeEstimator):
+        yield (
+            f"The model is {_model_name(results)}, fitted by generalised estimating equations "
+            f"{working_correlation(estimator)}."
+        )
+        yield from _weights_and_signs(results)
+        yield from _missing_values(results)
+        yield from _intervals(results)
+        return
     if not isinstance(estimator, LikelihoodEstimator):
         link = results.model.family.link
         model = "The model" if link.is_canonical else f"The model, with the {link.name} link,"
@@ -143,8 +153,9 @@ def _likelihood(estimator: LikelihoodEstimator, results: Results) -> str:
 
 
 def _clusters(results: Results) -> Iterator[str]:
-    if column := results.study.cluster:
-        yield f"Rows of one {results.label_of(column)} were not taken as independent."
+    columns = filter(None, [results.study.cluster, results.study.second_cluster])
+    if names := " or of one ".join(map(results.label_of, columns)):
+        yield f"Rows of one {names} were not taken as independent."
 
 
 def _weights_and_signs(results: Results) -> Iterator[str]:

@@ -47,6 +47,8 @@ class Formula:
     offset: str | None
     #: The column in `strata()`, which names matched sets.
     matched: str | None
+    #: The columns in `cluster()`.
+    clusters: tuple[str, ...]
     random: list[RandomTerm]
     #: The columns that a minus sign takes away by name.
     removed: list[str]
@@ -85,7 +87,8 @@ def parse_formula(text: str, names: tuple[str, ...], unclaimed: tuple[str, ...])
     offset, matched = (_column_in(function, terms) for function in ("offset", "strata"))
     bars = [factor for term in terms for factor in term if factor.operator == "|"]
     random = [term for bar in bars for term in _random_terms(bar, terms, algebra.notes)]
-    apart = {offset, matched, *(name for term in random for name in term.columns)}
+    clusters = _cluster_columns(terms)
+    apart = {offset, matched, *clusters, *(name for term in random for name in term.columns)}
     terms = [term for term in terms if not _stands_apart(term[0]) or len(term) > 1]
     terms = [
         term for term in terms if not any(f in algebra.dotted and f.value in apart for f in term)
@@ -98,6 +101,7 @@ def parse_formula(text: str, names: tuple[str, ...], unclaimed: tuple[str, ...])
         reference=reference,
         offset=offset,
         matched=matched,
+        clusters=clusters,
         random=random,
         removed=algebra.removed,
         notes=algebra.notes,
@@ -106,8 +110,8 @@ def parse_formula(text: str, names: tuple[str, ...], unclaimed: tuple[str, ...])
 
 
 def _stands_apart(factor: Node) -> bool:
-    """Whether a factor is a random term, an offset or matched sets, and so not in the design."""
-    return factor.operator == "|" or factor.function in ("offset", "strata")
+    """Whether a factor is a random term, an offset, sets or clusters, and so not in the design."""
+    return factor.operator == "|" or factor.function in ("offset", "strata", "cluster")
 
 
 def _random_terms(
@@ -183,6 +187,17 @@ def _column_in(function: str, terms: list[tuple[Node, ...]]) -> str | None:
     written = " + ".join(node.text for node in calls)
     what = "An offset" if function == "offset" else "The matched sets"
     raise InputError(f"{what} must be one column, so compute {written} beforehand.")
+
+
+def _cluster_columns(terms: list[tuple[Node, ...]]) -> tuple[str, ...]:
+    """The columns of the terms such as cluster(id), with which R's survival names clusters."""
+    calls = [term[0] for term in terms if len(term) == 1 and term[0].function == "cluster"]
+    for call in calls:
+        if len(call.children) != 1 or not call.children[0].is_name:
+            raise InputError(
+                f"{call.text} must name one column. For two ways, write cluster(a) + cluster(b)."
+            )
+    return tuple(name_of(call.children[0]) for call in calls)
 
 
 class _Algebra:

@@ -346,6 +346,7 @@ _INSTEAD: Final = {
     "interaction": "Write a:b",
     "offset": "An offset is a term of its own",
     "strata": "Matched sets are a term of their own",
+    "cluster": "Clusters are a term of their own",
     "cbind": "Counts go on the left",
     "s": "For a curve, write ns(x, df=4)",
 }
