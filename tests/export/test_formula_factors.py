@@ -33,9 +33,19 @@ def test_an_overflow_inside_a_test_leaves_the_row_unscored(engine):
         ("cut(z, c(0, 1, 2, 9), include.lowest = TRUE) * ns(x, 2)", [3, 4]),
         ("C(g, Sum) * x + ifelse(x > 0, log(x), pmin(z, 1))", [3, 5]),
         ("x + heard", [2, 3, 5, 6]),
+        ("z + offset(log(z) + x / 2)", [1, 3]),
+        ("z + offset(ifelse(g == 'a', z, 0))", [5]),
+        ("ifelse(is.na(x), 0, x) + offset(1 * is.na(g))", []),
     ],
 )
 def test_a_saved_model_in_each_engine(engine, right, unscored, tmp_path):
     ogive.fit(f"y ~ {right}", TABLE.assign(heard=HEARD), C=1).save(tmp_path / "model.json")
     found = assert_agrees(engine, ogive.load(tmp_path / "model.json"), pl.DataFrame(NEW))
     assert np.flatnonzero(np.isnan(found[:, 0])).tolist() == unscored
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_missing_values_that_the_formula_tests_are_scored(engine):
+    table = TABLE.assign(x=TABLE.x.mask(TABLE.index % 5 == 0), g=TABLE.g.mask(TABLE.index % 7 == 0))
+    analysis = ogive.fit("y ~ x + is.na(x) * z + is.na(g)", table)
+    assert np.isfinite(assert_agrees(engine, analysis, pl.DataFrame(NEW))).all()

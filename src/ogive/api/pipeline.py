@@ -30,6 +30,7 @@ from ogive.methods.imputation.stacked_tables import (
 from ogive.methods.preparation.as_of import candidate_predictors, with_dates_to_count
 from ogive.methods.preparation.formula_terms import formula_columns
 from ogive.methods.preparation.given_terms import require_named_features, sparse_route
+from ogive.methods.preparation.missing_tests import refuse_imputing_tested
 from ogive.methods.preparation.observations import ColumnSelection, Roles
 from ogive.methods.preparation.problem import Problem, build_problem
 from ogive.methods.preparation.reading import table_source
@@ -113,6 +114,8 @@ def _request_and_predictors(
         for name in [*columns_in(request.terms.target, table.names), *request.terms.removed]:
             header.require(name)
         predictors = formula_columns(request.terms, roles, table.names)
+        if request.missing == "impute":
+            refuse_imputing_tested(request.terms)
     else:
         target_columns = Target.among(str(roles.target), table.names).columns
         # Each predictor's name, with whether to read it as a category even if it holds numbers.

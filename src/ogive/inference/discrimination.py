@@ -58,7 +58,7 @@ def auc_error(
     n_units = units.copies[units.occupied].sum()
     variance = units.covariance(totals[:, None]).item() * (1 - 1 / n_units)
     effective_units = (variances @ units.copies) ** 2 / (variances**2 @ units.copies)
-    return math.sqrt(variance), max(min(float(effective_units) - 1, units.df), 1.0)
+    return math.sqrt(max(variance, 0.0)), max(min(float(effective_units) - 1, units.df), 1.0)
 
 
 def auc_limits(auc: float, standard_error: float, df: float, confidence: float) -> Limits | None:

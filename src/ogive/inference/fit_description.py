@@ -130,6 +130,8 @@ class OverClusters(Struct, frozen=True):
     method: Literal["sandwich", "jackknife", "one_step_jackknife"]
     n_units: int
     n_strata: int | None = None
+    #: Whether it has the finite population correction.
+    is_population_finite: bool = False
 
 
 class QuasiBinomial(Struct, frozen=True):

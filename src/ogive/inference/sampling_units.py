@@ -4,14 +4,24 @@ A unit is an observation, a row of successes and failures, a cluster, or a surve
 unit. Robust variances of sums and means come from how the units' totals vary.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 from ogive.model.families.memberships import Trials, renumbered
+
+
+class Strata(NamedTuple):
+    """A survey's strata, within each of which units were sampled."""
+
+    #: Each sampling unit's stratum, numbered from 0.
+    codes: Ints
+    #: The share of each stratum's population that was sampled; 0 if that is taken as infinite.
+    fractions: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +36,8 @@ class SamplingUnits:
     strata: Ints | None = None
     #: Whether they are clusters, which are all in one block.
     are_clusters: bool = False
+    #: In a survey, the share of each stratum's population that was sampled.
+    fractions: Floats | None = None
 
     @classmethod
     def of_rows(cls, counts: Floats) -> Self:
@@ -41,10 +53,11 @@ class SamplingUnits:
         return cls(codes, copies)
 
     @classmethod
-    def of_clusters(cls, clusters: Ints, strata: Ints | None = None) -> Self:
+    def of_clusters(cls, clusters: Ints, strata: Strata | None = None) -> Self:
         """Each cluster is a unit, given each row's cluster and any stratum of each cluster."""
         if strata is not None:
-            return cls(clusters, np.ones(len(strata)), strata, are_clusters=True)
+            copies = np.ones(len(strata.codes))
+            return cls(clusters, copies, strata.codes, True, strata.fractions)
         codes = renumbered(clusters)
         return cls(codes, np.ones(codes.max() + 1), are_clusters=True)
 
@@ -74,6 +87,11 @@ class SamplingUnits:
         return np.bincount(self.strata)[self.strata]
 
     @property
+    def is_population_finite(self) -> bool:
+        """Whether variances have the finite population correction."""
+        return self.fractions is not None and bool(self.fractions.any())
+
+    @property
     def occupied(self) -> Ints:
         """The units that have a row."""
         return np.flatnonzero(np.bincount(self.codes))
@@ -89,15 +107,34 @@ class SamplingUnits:
         """The covariance of the sum of the units' `totals` t, which have the shape (units, values).
 
         Without strata it is Σ tt'. The totals must then have a mean of zero, and the result adds up
-        over blocks of rows. With strata it is Σ n / (n - 1) (t - t̄)(t - t̄)', where n and t̄ are
-        the number of units and their mean in each unit's stratum.
+        over blocks of rows. With strata it is Σ (1 - f) n / (n - 1) (t - t̄)(t - t̄)', where f, n
+        and t̄ are the sampling fraction, the number of units and their mean in each unit's stratum.
+        The only unit of a stratum adds (1 - f) (t - m)(t - m)', where m is the mean of all units.
         """
-        if self.strata is None:
-            return np.asarray((totals.T * self.copies) @ totals)
-        sizes = self.stratum_sizes
-        sums = np.column_stack([np.bincount(self.strata, column) for column in totals.T])
-        deviations = totals - sums[self.strata] / sizes[:, None]
-        return np.asarray((deviations.T * sizes / (sizes - 1)) @ deviations)
+        return self.covariance_in_parts([(np.arange(len(self)), totals)], totals.shape[1])
+
+    def covariance_in_parts(self, parts: Iterable[tuple[Ints, Floats]], n_values: int) -> Floats:
+        """The `covariance`, in one pass over `parts` that each have some units' codes and totals.
+
+        A unit that is in no part has totals of zero.
+        """
+        products = np.zeros((n_values, n_values))
+        if self.strata is None or self.fractions is None:
+            return sum(
+                ((totals.T * self.copies[codes]) @ totals for codes, totals in parts), products
+            )
+        sizes = np.bincount(self.strata)
+        is_single = sizes == 1
+        factors = np.where(sizes > 1, (1 - self.fractions) * sizes / np.maximum(sizes - 1, 1), 0.0)
+        sums = np.zeros((len(sizes), n_values))
+        for codes, totals in parts:
+            strata = self.strata[codes]
+            np.add.at(sums, strata, totals)
+            products += (totals.T * factors[strata]) @ totals
+        # Σ (t - t̄)(t - t̄)' = Σ tt' - (Σ t)(Σ t)' / n.
+        products -= (sums.T * factors / np.maximum(sizes, 1)) @ sums
+        deviations = sums[is_single] - sums.sum(axis=0) / len(self)
+        return np.asarray(products + (deviations.T * (1 - self.fractions[is_single])) @ deviations)
 
     def moments(self, weights: Floats, *weighted: Floats) -> Floats:
         """The `covariance` of the totals of w, wy₁, wy₂ and so on, for `covariance_of_means`.

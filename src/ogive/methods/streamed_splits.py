@@ -296,10 +296,9 @@ def _pattern_columns(source: Source) -> ColumnSelection:
     )
     labels = {name for name, summary in summaries.items() if _never_repeats(summary)}
     columns = {name: source.columns[name] for name in source.columns if name not in labels}
-    offset = source.roles.offset
     if not (columns or source.roles.text):
         columns = source.columns
-    return columns | ({} if offset is None else {offset: False})
+    return columns | source.roles.offset_columns
 
 
 def is_row_label(column: Numbers | Levels) -> bool:

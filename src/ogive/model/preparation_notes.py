@@ -186,6 +186,21 @@ class UnimputedTable(Diagnostic, frozen=True):
     """A stack of imputations has the original table as number 0, which was left out."""
 
 
+class Subset(Diagnostic, frozen=True):
+    """Only the rows that meet a `condition` were used, and `n_others` fail it."""
+
+    condition: str
+    n_others: int
+    #: Whether they are a domain of a survey, in whose design the others still count.
+    is_domain: bool
+
+
+class SingleUnitStrata(Diagnostic, frozen=True):
+    """Some `strata` have one sampling unit, which was centred on the mean of all units."""
+
+    strata: tuple[str, ...]
+
+
 class HeldOutAfter(Diagnostic, frozen=True):
     """The rows after the `last` value of a column were held out."""
 

@@ -7,6 +7,7 @@ introduces them, and adds those of `report.page`, which need the data's rows.
 from ogive.inference.fit_description import NoInference
 from ogive.inference.results import Performance, ReportedFit, Results
 from ogive.model.model import Model
+from ogive.model.preparation_notes import Subset
 from ogive.report import tables
 from ogive.report.blocks import Block, Notes, Paragraph, Section
 from ogive.report.paper import paper_tables
@@ -122,7 +123,8 @@ def _title(model: Model) -> str:
 
 
 def _heading(results: Results) -> Notes:
-    rows = [f"{results.n:,} rows used"]
+    subset = results.find(Subset)
+    rows = [f"{results.n:,} rows used" + (f" where {subset.condition}" if subset else "")]
     rows += [f"{results.holdout.n:,} held out"] if results.holdout else []
     rows += [f"{results.dropped_rows:,} dropped"] if results.dropped_rows else []
     return Notes([_title(results.model), f"{', '.join(rows)}. {estimation(results)}"], "lines")

@@ -23,6 +23,7 @@ from ogive._util.forks import require_polars
 from ogive.numerics.kernels.threads import each
 from ogive.tables.as_of import AsOf, days_before
 from ogive.tables.columns import Levels, Numbers
+from ogive.tables.combinations import Combination, combined_levels
 from ogive.tables.formatting import listed, quoted
 from ogive.tables.limits import MOST_CHARACTERS
 from ogive.tables.notes import ReadingDecision
@@ -377,8 +378,19 @@ class Table:
 
         A cell that matches a level in `known`, exactly or else up to case, padding and the
         spelling of a number, gets that level's spelling. Other cells stay levels of their own.
+        A `Combination` of columns has a level for each combination of theirs.
         """
+        if isinstance(name, Combination):
+            return self._combined(name)
         return self._read((name, "levels", tuple(known)), lambda: self.cells(name).levels(known))
+
+    def _combined(self, name: Combination) -> Levels:
+        first, *others = name.columns
+
+        def read() -> Levels:
+            return combined_levels([self.cells(column).levels(()) for column in name.columns])
+
+        return self._read((first, "combined with", *others), read)
 
     def text(self, name: str) -> "pl.Series":
         """The cells as text: as written in a text file, or else as their levels are named."""

@@ -158,7 +158,7 @@ def _study_design(problem: Problem) -> StudyDesign:
         units=units,
         clusters=_clusters(rows, roles, problem.model_spec.terms),
         sets=None if sets is None else rows.sets(sets),
-        offset=None if roles.offset is None else rows.table.numbers(roles.offset),
+        offset=roles.offsets(rows.table),
     )
 
 

@@ -133,10 +133,12 @@ def completed_tables(source: Source) -> list[Source]:
     sizes = [table.data_summary.n_table_rows for table in tables]
     for name, size in zip(names, sizes, strict=True):
         if size != sizes[0]:
+            where = source.roles.where
+            advice = f" So {where.text} may use no imputed column." if where else ""
             raise InputError(
                 f"The imputations in {column!r} are of unequal size: {names[0]!r} has "
                 f"{sizes[0]:,} usable rows, and {name!r} has {size:,}. Each must be the whole "
-                "table."
+                f"table.{advice}"
             )
     return [table.with_present_classes() for table in tables]
 

@@ -241,6 +241,7 @@ def build_problem(
         raise InputError("A threshold needs two classes, and there are more.")
     if roles.offset is not None and not family.takes_offset:
         raise InputError(f"{option('offset')} needs two classes, and there are {family.n_classes}.")
+    expression = roles.offset_expression
     model_spec = ModelSpecification(
         features,
         np.array(outcome.labels),
@@ -248,6 +249,7 @@ def build_problem(
         target=roles.target,
         threshold=request.threshold,
         offset=roles.offset,
+        offset_terms=expression and expression.terms(source.rows.table, is_whole=True),
         matched=roles.matched,
         weights=roles.weights or roles.sampling_weights,
         weights_are_counts=roles.sampling_weights is None,

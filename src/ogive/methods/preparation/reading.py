@@ -1,19 +1,19 @@
 """Make a `Source` of a table's usable rows, whether the table is in memory or is streamed.
 
-A row is usable if it has a class, a positive weight, and any offset and groups that the user
-named. Missing predictors are dealt with later, once the terms are known. This module also checks
-that the target looks like classes, and that weights are valid.
+A row is usable if it meets any condition, and has a class, a positive weight, and any offset and
+groups that the user named. Missing predictors are dealt with later, once the terms are known. This
+module also checks that the target looks like classes, and that weights are valid.
 """
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Final
 
 import numpy as np
 
-from ogive._util.arrays import Floats, Ints
+from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.checks import MOST_CLASSES
 from ogive._util.errors import InputError, option
 from ogive.methods.preparation.as_of import counting_back
@@ -25,8 +25,12 @@ from ogive.methods.preparation.binomial_counts import (
     split_proportions,
 )
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
-from ogive.methods.preparation.row_groups import with_clusters_and_strata, with_complete_groups
+from ogive.methods.preparation.row_groups import clusters_and_strata, with_complete_groups
 from ogive.methods.preparation.source import DataSummary, Source, evenly_spaced_rows
+from ogive.methods.preparation.subsets import StreamedSubset, require_rows, truth_values
+from ogive.methods.preparation.survey_design import notes_on_design
+from ogive.model.preparation_notes import Subset
+from ogive.model.terms.formula.row_expression import typed_columns
 from ogive.model.terms.formula.target import Target
 from ogive.numerics.chunks import Chunks
 from ogive.numerics.matrices.design import spread_over
@@ -81,10 +85,12 @@ def table_source(
         table = table.owning([*target.columns, *roles.carried_columns, *columns], roles.ignore)
         if target.expression is not None and not target.counts:
             target.levels(table, is_whole=True)  # raises if the expression gives no classes
-        classes_before_dropping = LevelSummary.of(_target_classes(table, roles), None)
-        _require_classes(classes_before_dropping.cells, len(table), roles)
+        subset, notes = _subset_in_memory(table, roles)
+        classes_before_dropping = LevelSummary.of(_target_classes(subset, roles), None)
+        _require_classes(classes_before_dropping, len(subset), roles)
         source = Source.of(roles, columns, _usable_rows(table, roles))
-        source = replace(source, sample_table=partial(evenly_spaced_rows, table))
+        source = replace(source, sample_table=partial(evenly_spaced_rows, subset))
+        source = source.with_notes(*notes, *notes_on_design(source.rows, roles))
     else:
         classes_before_dropping, source = _streamed_source(
             table, roles, columns, needs_all, is_to_be_split
@@ -97,6 +103,25 @@ def table_source(
         lost = classes_before_dropping.levels[is_lost.argmax()]
         raise InputError(f"The weights of class {lost!r} are all zero.")
     return source.with_present_classes()
+
+
+def _subset_in_memory(table: Table, roles: Roles) -> tuple[Table, list[Subset]]:
+    """The rows that meet any condition, and a note on the others."""
+    if roles.where is None:
+        return table, []
+    values = truth_values(roles.where, table, is_whole=True)
+    subset = table.take(np.flatnonzero(values == 1))
+    require_rows(roles.where, len(subset))
+    if roles.imputations is not None:  # a stack has each row once in every imputation
+        numbers = table.levels(roles.imputations).codes
+        values = values[numbers == numbers.max()]
+    return subset, [_subset_note(roles, int((values == 0).sum()))]
+
+
+def _subset_note(roles: Roles, n_others: int) -> Subset:
+    assert roles.where is not None
+    is_domain = roles.has_strata or roles.sampling_weights is not None
+    return Subset(roles.where.text, n_others, is_domain, columns=tuple(roles.where.columns))
 
 
 def _streamed_source(
@@ -112,7 +137,8 @@ def _streamed_source(
     """
     target = Target.among(str(roles.target), table.names).columns
     always_read = list(dict.fromkeys([*target, *roles.carried_columns]))
-    as_levels = {name for wanted in (target, columns) for name in wanted if wanted[name]}
+    selections = target, columns, roles.offset_columns, roles.where.columns if roles.where else {}
+    as_levels = {name for wanted in selections for name in wanted if wanted[name]}
     wanted_columns = list(dict.fromkeys([*always_read, *columns]))
     typed = TypedChunks(table, wanted_columns, as_levels, untyped=roles.text)
     for name in typed.too_many_levels:
@@ -120,7 +146,9 @@ def _streamed_source(
             raise InputError(f"Column {name!r} has over a million different texts, the limit.")
     columns = {name: columns[name] for name in columns if name not in typed.too_many_levels}
     names = [*always_read, *columns]
-    sampled_rows = spread_over(typed.n_rows, subsample_size(len(names), table.budget))
+    subset = None if roles.where is None else StreamedSubset.of(roles.where, typed)
+    spread = partial(spread_over, typed.n_rows) if subset is None else subset.spread
+    sampled_rows = spread(subsample_size(len(names), table.budget))
     summarise_chunk = partial(
         _summarise_chunk,
         typed.types,
@@ -130,7 +158,7 @@ def _streamed_source(
         sampled_rows,
     )
     all_classes, data_summary, subsample = typed.chunks(names).reduce(summarise_chunk)
-    _require_classes(all_classes.cells, typed.n_rows, roles)
+    _require_classes(all_classes, (subset or typed).n_rows, roles)
     rows = _usable_rows(typed.types.joined(subsample, sampled_rows).owning(names), roles)
     rows.typed(columns)  # reading the columns records the notes on how they were read
     is_split = rows.is_split
@@ -144,7 +172,12 @@ def _streamed_source(
         needed = list(dict.fromkeys([*always_read, *wanted]))
         return _usable_rows(typed.take(positions, needed).owning(needed), roles, is_split)
 
-    source = Source(roles, columns, rows, data_summary, read, typed.sample, read_rows, typed.n_rows)
+    def sample(size: int, wanted: Sequence[str]) -> Table:
+        return typed.take(spread(size), wanted)
+
+    source = Source(roles, columns, rows, data_summary, read, sample, read_rows, typed.n_rows)
+    if subset is not None:
+        source = source.with_notes(_subset_note(roles, subset.n_others))
     left_out = (IdentifierColumn(columns=(name,)) for name in typed.too_many_levels)
     return all_classes, source.with_notes(*typed.notes, *left_out)
 
@@ -171,13 +204,23 @@ def _summarise_chunk(
     for name, as_levels in columns.items():
         if not (as_levels or name in summarised):
             table.column(name)  # raises an error that locates any infinity
-    outcome = _target_classes(table, roles)
-    _require_classes(outcome, math.inf, roles)
+    classes = LevelSummary.of(_target_classes(_subset(table, roles)[0], roles), None)
+    _require_classes(classes, math.inf, roles)
     data_summary = DataSummary.of(summarised, _usable_rows(table, roles))
     for name, column in data_summary.columns.items():
         if isinstance(column, NumberSummary) and np.isinf(column.extremes.values).any():
             chunk.table().numbers(name)  # raises an error that locates the infinity
-    return LevelSummary.of(outcome, None), data_summary, rows_at(sampled_rows, chunk)
+    return classes, data_summary, rows_at(sampled_rows, chunk)
+
+
+def _subset(table: Table, roles: Roles) -> tuple[Table, Mask | None, dict[DropCause, int]]:
+    """The rows that meet any condition, a mask of them, and how many rows it is open for."""
+    if (condition := roles.where) is None:
+        return table, None, {}
+    values = truth_values(condition, table)
+    cause = DropCause("undetermined_factor", tuple(condition.columns), condition.text)
+    is_inside = values == 1
+    return table.take(np.flatnonzero(is_inside)), is_inside, {cause: int(np.isnan(values).sum())}
 
 
 def _target_shares(outcome: Levels, roles: Roles) -> Floats | None:
@@ -202,11 +245,15 @@ def _usable_rows(table: Table, roles: Roles, is_split: bool = False) -> Observat
     A chunk is told if its table `is_split`, since its own shares may all be 0 or 1, like classes.
     """
     target = Target.among(str(roles.target), table.names)
+    clusters, strata = clusters_and_strata(table, roles)
+    table, is_inside, dropped = _subset(table, roles)
+    if clusters is not None and is_inside is not None:
+        clusters = clusters[is_inside]
     weight_column = roles.weights or roles.sampling_weights
     are_counts = roles.sampling_weights is None
     weights = None if weight_column is None else read_weights(table, weight_column, are_counts)
     outcome = counted_outcome(target, table) if target.counts else target.levels(table)
-    rows = with_clusters_and_strata(Observations(table, outcome, weights, are_counts), roles)
+    rows = Observations(table, outcome, weights, are_counts, clusters, dropped, strata=strata)
     rows = counting_back(rows.labelled(target.name), roles.as_of)
     if target.counts:
         rows = split_counts(rows, target)
@@ -214,10 +261,24 @@ def _usable_rows(table: Table, roles: Roles, is_split: bool = False) -> Observat
         rows = split_proportions(rows, shares, target.name)
     elif is_split:
         rows = split_proportions(rows, np.array(outcome.labels, np.float64), target.name)
-    if roles.offset is not None:
-        is_missing = np.isnan(rows.table.numbers(roles.offset))
-        rows = rows.without(is_missing, DropCause("missing_offset", (roles.offset,)))
-    return with_complete_groups(rows, roles)
+    return with_complete_groups(_with_offsets(rows, roles), roles)
+
+
+def _with_offsets(rows: Observations, roles: Roles) -> Observations:
+    """Drop the rows whose offset is missing, and refuse one that is undefined, as log(0) is."""
+    if (offsets := roles.offsets(rows.table)) is None:
+        return rows
+    is_missing = ~np.isfinite(offsets)
+    if is_missing.any():
+        columns = typed_columns(roles.offset_columns, rows.table).values()
+        is_undefined = is_missing & ~np.any([cells.is_missing for cells in columns], axis=0)
+        if roles.offset_expression is not None and is_undefined.any():
+            place = rows.table.where(int(is_undefined.argmax()))
+            raise InputError(
+                f"The offset {roles.offset} has no finite value in {place}. To leave such rows "
+                f"out, give {option('where')}."
+            )
+    return rows.without(is_missing, DropCause("missing_offset", tuple(roles.offset_columns)))
 
 
 def weights_in_force(table: Table | ChunkedTable, keywords: Mapping[str, Any]) -> dict[str, str]:
@@ -276,8 +337,11 @@ def read_weights(table: Table, column: str, counts: bool) -> Floats:
     return weights
 
 
-def _require_classes(outcome: Levels, n_rows: float, roles: Roles) -> None:
+def _require_classes(classes: LevelSummary, n_rows: float, roles: Roles) -> None:
     """Refuse a target whose values do not look like classes, or are too many."""
+    if roles.where is not None:  # values that only the other rows have do not matter
+        classes = classes.in_order(np.flatnonzero(classes.counts[:-1]))
+    outcome = classes.cells
     target = roles.target
     count = len(outcome.labels)
     is_numeric = all(isinstance(label, int | float) for label in outcome.labels)

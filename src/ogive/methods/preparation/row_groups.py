@@ -18,14 +18,16 @@ from scipy.sparse import issparse
 from ogive._util.arrays import Array, Ints
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
+from ogive.inference.sampling_units import Strata
 from ogive.methods.duplicates import find_units, units_after_joins
 from ogive.methods.independent_units import Units
 from ogive.methods.preparation.observations import Observations, Roles
-from ogive.model.families.memberships import is_nested, renumbered
+from ogive.methods.preparation.survey_design import survey_design
+from ogive.model.families.memberships import is_nested
 from ogive.model.preparation_notes import RepeatedRows
 from ogive.numerics.matrices.foreign import to_host
 from ogive.tables.columns import Levels, Numbers
-from ogive.tables.formatting import listed
+from ogive.tables.combinations import columns_named, combination_codes
 from ogive.tables.notes import DropCause, DropReason
 from ogive.tables.sparse import SparseTable
 from ogive.tables.table import Table
@@ -34,56 +36,14 @@ from ogive.tables.table import Table
 _MOST_KEY_SHARE: Final = 0.05
 
 
-def _combination_codes(columns: Sequence[Ints]) -> Ints:
-    """Number the distinct combinations of several columns of codes from 0; -1 if any is missing."""
-    is_complete = np.min(columns, axis=0) >= 0
-    codes = np.zeros(len(columns[0]), np.intp)
-    for k, column in enumerate(columns if is_complete.any() else ()):
-        extended = codes[is_complete] * (int(column.max()) + 1) + column[is_complete]
-        codes[is_complete] = (
-            np.unique(extended, return_inverse=True)[1] if k else renumbered(extended)
-        )
-    return np.where(is_complete, codes, -1)
+def clusters_and_strata(table: Table, roles: Roles) -> tuple[Ints | None, Strata | None]:
+    """Each row's cluster or primary sampling unit, and a survey's strata.
 
-
-def with_clusters_and_strata(rows: Observations, roles: Roles) -> Observations:
-    """Attach cluster labels and, for a survey, each primary sampling unit's stratum.
-
-    Call it before dropping any row: a unit without rows still counts in the variance.
-    Raises InputError if a stratum has only one unit.
+    Call it before dropping any row: a survey's unit without rows still counts in the variance.
     """
-    table = rows.table
-    clusters = None if roles.cluster is None else table.levels(roles.cluster).codes
-    if roles.strata is None:
-        return rows if clusters is None else replace(rows, clusters=clusters)
-    strata = table.levels(roles.strata)
-    units = _combination_codes(
-        [strata.codes, _row_numbers(table, roles) if clusters is None else clusters]
-    )
-    stratum_of_unit = np.empty(units.max() + 1, np.intp)
-    stratum_of_unit[units[units >= 0]] = strata.codes[units >= 0]
-    singletons = [strata.levels[k] for k in np.flatnonzero(np.bincount(stratum_of_unit) == 1)]
-    if singletons:
-        unit = "row" if roles.cluster is None else f"cluster of {roles.cluster!r}"
-        if len(singletons) > 1:
-            which = f"strata {listed(singletons)} each have"
-        else:
-            which = f"stratum {singletons[0]!r} has"
-        raise InputError(
-            f"In {roles.strata!r}, the {which} only one {unit}, which shows no variance. Merge "
-            "such a stratum with a similar one."
-        )
-    return replace(rows, clusters=units, strata=stratum_of_unit)
-
-
-def _row_numbers(table: Table, roles: Roles) -> Ints:
-    """Each row's position within its imputation, or else in the table."""
-    numbers = np.arange(len(table))
-    if roles.imputations is not None:
-        codes = table.levels(roles.imputations).codes
-        order = np.argsort(codes, kind="stable")
-        numbers[order] = numbers - np.searchsorted(codes[order], codes[order])
-    return numbers
+    if roles.has_strata:
+        return survey_design(table, roles)
+    return None if roles.cluster is None else table.levels(roles.cluster).codes, None
 
 
 def with_complete_groups(rows: Observations, roles: Roles) -> Observations:
@@ -101,7 +61,8 @@ def with_complete_groups(rows: Observations, roles: Roles) -> Observations:
         reasons[column] = "missing_group"
     for name, reason in reasons.items():
         if name is not None:
-            rows = rows.without(rows.table.levels(name).is_missing, DropCause(reason, (name,)))
+            cause = DropCause(reason, columns_named(name))
+            rows = rows.without(rows.table.levels(name).is_missing, cause)
     if not len(rows):
         return rows
     if roles.matched is not None:
@@ -118,7 +79,7 @@ def independent_groups(table: Table, groupings: Sequence[Sequence[str]]) -> Ints
     and moves out only to groupings in which it is nested.
     """
     all_codes = [
-        _combination_codes([table.levels(name).codes for name in names]) for names in groupings
+        combination_codes([table.levels(name).codes for name in names]) for names in groupings
     ]
     outermost, *coarser = sorted(all_codes, key=lambda codes: -codes.max())
     for codes in coarser:
@@ -134,12 +95,12 @@ def _with_matched_sets(rows: Observations, roles: Roles, sets: Ints) -> Observat
             f"A matched set is sampled as a whole, so {option('sampling_weights')} must be the "
             f"same throughout each set of {roles.matched!r}."
         )
-    if rows.clusters is None or (roles.strata and not roles.cluster):
-        if roles.strata:
-            raise InputError(
-                f"With {option('strata')}, name the matched sets or larger units as "
-                f"{option('cluster')}: their rows were not sampled singly."
-            )
+    if roles.has_strata and not roles.cluster:
+        raise InputError(
+            f"With {option('strata' if roles.strata else 'population')}, name the matched sets or "
+            f"larger units as {option('cluster')}: their rows were not sampled singly."
+        )
+    if rows.clusters is None:
         return replace(rows, clusters=sets)
     if not is_nested(sets, rows.clusters):
         raise InputError(
@@ -192,8 +153,8 @@ def _columns_of(matrix: Any) -> list[Array]:
 def _units_in_table(rows: Observations, columns: list[Array], roles: Roles) -> Units:
     """The sets of copies among a table's rows, compared on `columns`, any texts and any offset."""
     columns += [text_codes(rows.table, name) for name in roles.text]
-    if roles.offset is not None:
-        columns.append(rows.table.numbers(roles.offset))
+    if (offsets := roles.offsets(rows.table)) is not None:
+        columns.append(offsets)
     units = units_after_joins(columns, rows.labels, rows.counts)
     # Where rows may be equal by chance, an identifier that repeats with them shows they are copies.
     may_have_copies = units.sizes.max() > 1 and rows.repeats is None and not roles.weights

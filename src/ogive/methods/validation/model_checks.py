@@ -213,7 +213,7 @@ def check_specification(problem: Problem, model: Model, eta: Floats) -> list[Dia
         request.degree > 1 or request.builds_own_terms or isinstance(request.method, Network)
     )
     # The note advises the term search, which has no way to help with these designs.
-    suits_search = not (roles.offset or roles.matched or roles.strata or request.is_ordered)
+    suits_search = not (roles.offset or roles.matched or roles.has_strata or request.is_ordered)
     may_miss_terms = (
         request.terms == "decided"
         and suits_search

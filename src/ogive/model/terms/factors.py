@@ -52,11 +52,14 @@ OPERATIONS: Final[dict[str, Callable[..., Floats]]] = {
 }
 #: The operation that gives a coded variable's code.
 LEVEL: Final = "level"
+#: The operation that is 1 where a variable's cell is missing, even if it was filled; or where an
+#: expression has no value.
+MISSING: Final = "missing"
 #: The step functions, whose derivative is zero wherever it exists.
-_STEPS: Final = {*_COMPARISONS, "and", "floor", LEVEL}
+_STEPS: Final = {*_COMPARISONS, "and", "floor", LEVEL, MISSING}
 #: The number of arguments of each operation that does not take two.
 ARITIES: Final = {
-    **dict.fromkeys([LEVEL, "abs", "exp", "log", "sqrt", "floor", "sin", "cos"], 1),
+    **dict.fromkeys([LEVEL, MISSING, "abs", "exp", "log", "sqrt", "floor", "sin", "cos"], 1),
     "if": 3,
 }
 MOST_NESTING: Final = 100
@@ -69,7 +72,7 @@ class Apply(Record):
     arguments: list["Expression"]
 
     def __post_init__(self) -> None:
-        if self.operation not in (*OPERATIONS, LEVEL):
+        if self.operation not in (*OPERATIONS, LEVEL, MISSING):
             raise InputError(f"There is no operation {self.operation!r}.")
         if len(self.arguments) != ARITIES.get(self.operation, 2):
             raise InputError(f"{self.operation!r} has the wrong number of arguments.")
@@ -90,6 +93,10 @@ def evaluate(expression: Expression, inputs: Inputs) -> Floats:
         return inputs.levels(str(expression.arguments[0]))
     if inputs.anchor and expression.operation in _STEPS:
         inputs = inputs.anchor
+    if expression.operation == MISSING:
+        (tested,) = expression.arguments
+        cells = inputs.cells(tested) if isinstance(tested, str) else evaluate(tested, inputs)
+        return np.isnan(cells).astype(np.float64)
     arguments = [evaluate(argument, inputs) for argument in expression.arguments]
     with np.errstate(all="ignore"):
         values: Floats = OPERATIONS[expression.operation](*arguments)

@@ -86,7 +86,8 @@ class Predictors:
         with_random_slopes = [name for _, terms in self.terms.varying for name in terms.columns()]
         names = [*self._terms_by_column, *with_random_slopes]
         self.typical = {name: self._typical(name) for name in names}
-        self.offset = 0.0 if model.offset is None else float(np.median(table.numbers(model.offset)))
+        offsets = model.offsets(table)
+        self.offset = 0.0 if offsets is None else float(np.median(offsets))
         if not model.groups.has_absolute_risks:
             # A row's probability is then its chance of being the case, paired with the typical row.
             self.offset = -self.terms.linear_predictors(self.typical_row(), model.layers[0]).item()

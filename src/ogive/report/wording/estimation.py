@@ -169,6 +169,7 @@ def _over_clusters(kind: OverClusters) -> str:
     if kind.n_strata is not None:
         strata = "stratum" if kind.n_strata == 1 else "strata"
         units = f"sampling units in {kind.n_strata:,} {strata}"
+        units += " of a finite population" if kind.is_population_finite else ""
     return f"{names[kind.method]} standard errors over {kind.n_units:,} {units}"
 
 

@@ -33,8 +33,10 @@ from ogive.model.preparation_notes import (
     MissingLevel,
     PooledLevels,
     RepeatedRows,
+    SingleUnitStrata,
     SpecialCodesFound,
     Standardised,
+    Subset,
     TextAsWords,
     TextDoesNotHelp,
     TextLeftOut,
@@ -276,6 +278,23 @@ def _(note: DiscountedRows, model: Model) -> str:
 @worded.register
 def _(note: UnimputedTable, model: Model) -> str:
     return f"Left out the rows whose {note.column!r} is 0, which are the table before imputation."
+
+
+@worded.register
+def _(note: Subset, model: Model) -> str:
+    others = counted(note.n_others, "other row")
+    if note.is_domain:
+        return f"Fitted the domain where {note.condition}. The survey's design includes {others}."
+    return f"Fitted the rows where {note.condition}, and left out {others}."
+
+
+@worded.register
+def _(note: SingleUnitStrata, model: Model) -> str:
+    which = "stratum {} has" if len(note.strata) == 1 else "strata {} each have"
+    return (
+        f"In {note.column!r}, the {which.format(listed(note.strata))} only one sampling unit, "
+        "which was centred on the mean of all units. That tends to overstate the variance."
+    )
 
 
 @worded.register

@@ -17,7 +17,7 @@ import numpy as np
 from ogive._util.errors import InputError
 from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.base import CodedEncoder
-from ogive.model.terms.factors import Apply, Curve, Expression, evaluate
+from ogive.model.terms.factors import MISSING, Apply, Curve, Expression, evaluate
 from ogive.model.terms.formula.splines import Curves
 from ogive.model.terms.formula.syntax import (
     CATEGORIES,
@@ -95,7 +95,15 @@ def is_logical(node: Node) -> bool:
     """Whether R would call its values TRUE and FALSE."""
     if node.function == "I":
         return is_logical(bound(node)["x"])
-    return node.operator in (*COMPARISONS, *_MEMBERSHIPS, "&", "|", "!")
+    is_test = node.operator in (*COMPARISONS, *_MEMBERSHIPS, "&", "|", "!")
+    return is_test or function_of(node) == "is.na"
+
+
+def tested_for_missing(node: Node) -> set[str]:
+    """The columns that is.na() is applied to, anywhere in a node."""
+    if function_of(node) == "is.na":
+        return {child.value for child in node.children if child.is_name}
+    return set().union(*map(tested_for_missing, node.children))
 
 
 @dataclass(frozen=True)
@@ -133,6 +141,8 @@ class Scope:
             return self._truth(category)
         if node.operator in (*COMPARISONS, *_MEMBERSHIPS):
             return self._comparison(node)
+        if function == "is.na":
+            return self._is_missing(node)
         if function in ("center", "scale", "standardize"):
             return self._standardised(node)
         if function in ("cut", *CATEGORIES, *ORDERED):
@@ -147,6 +157,17 @@ class Scope:
         if _size(expression) > 10 * MOST_VALUES:
             raise InputError(f"{node.text} is over the limit of {10 * MOST_VALUES:,} operations.")
         return expression
+
+    def _is_missing(self, call: Node) -> Expression:
+        """is.na(x), which sees the column as it was before any missing value was filled."""
+        column = bound(call)["x"]
+        if category := self.category(column):
+            if category.missing_level is not None:
+                return _among(category, [category.missing_level])
+            return _op(MISSING, _op("level", category.column))
+        if not (column.is_name and column.value in self.inputs.number):
+            raise InputError(f"{call.text} must test one column, as in is.na(a) | is.na(b).")
+        return _op(MISSING, column.value)
 
     def _truth(self, category: CodedEncoder) -> Expression:
         """A category of true and false as 1 and 0."""

@@ -13,14 +13,12 @@ import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
-from ogive.model.terms.default_terms import encoder_of_cells
 from ogive.model.terms.design import Terms
-from ogive.model.terms.encoders.base import Encoder
-from ogive.model.terms.encoders.categories import CategoryEncoder
 from ogive.model.terms.encoders.numbers import NumberEncoder
 from ogive.model.terms.factors import Expression, codes_of, evaluate
 from ogive.model.terms.formula.arithmetic import Scope, is_logical
 from ogive.model.terms.formula.categorical import categorical_of
+from ogive.model.terms.formula.row_expression import encoders_of, typed_columns
 from ogive.model.terms.formula.syntax import Node, columns_in, parse
 from ogive.tables.columns import Label, Levels
 from ogive.tables.frames import matrix_table
@@ -94,15 +92,7 @@ class Target:
 
     def _inputs(self, table: Table) -> Terms:
         """Encoders for the expression's columns, as they are typed in this table."""
-        encoders: list[Encoder] = []
-        for name, as_levels in self.columns.items():
-            cells = table.levels(name) if as_levels else table.column(name)
-            if not isinstance(cells, Levels):
-                encoders.append(encoder_of_cells(name, cells))
-            else:
-                levels = [*cells.levels] or [""]
-                encoders.append(CategoryEncoder(name, levels, [1 / len(levels)] * len(levels)))
-        return Terms(encoders, [])
+        return encoders_of(typed_columns(self.columns, table))
 
     def _refuse_summary(self, name: str, _: Expression) -> NoReturn:
         raise InputError(
