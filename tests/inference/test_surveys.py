@@ -71,6 +71,10 @@ def test_populations_lonely_units_and_domains_have_the_numbers_of_svyglm(name):
     np.testing.assert_allclose(values(default, "se"), SURVEYS[name]["se"], rtol=0.4)
 
 
+def width(measure):
+    return measure.high - measure.low
+
+
 def test_a_finite_population_shrinks_every_variance_alike():
     table = FRAME.assign(rate=0.36)
     infinite = ogive.fit(FORMULA, table, contrast="g", **DESIGN)
@@ -78,8 +82,15 @@ def test_a_finite_population_shrinks_every_variance_alike():
     np.testing.assert_allclose(values(finite, "se"), 0.8 * values(infinite, "se"))
     assert finite.metrics.auc_se == pytest.approx(0.8 * infinite.metrics.auc_se)
     for small, large in zip(finite.contrasts, infinite.contrasts, strict=True):
-        assert small.risk.se == pytest.approx(0.8 * large.risk.se)
+        assert width(small.risk_difference) == pytest.approx(0.8 * width(large.risk_difference))
     assert "strata of a finite population" in finite.methods()
+
+
+def test_strata_that_were_taken_whole_give_no_degrees_of_freedom():
+    table = FRAME.assign(rate=np.where(FRAME.stratum == 0, 0.5, 1))
+    analysis = ogive.fit(FORMULA, table, population="rate", **DESIGN)
+    reach = (values(analysis, "high") - values(analysis)) / values(analysis, "se")
+    assert (reach >= stats.t.ppf(0.975, 4 - 1) - 1e-9).all()
 
 
 def test_a_lonely_unit_is_centred_on_the_grand_mean():
@@ -116,7 +127,7 @@ def test_a_domain_is_imputed_as_if_the_other_rows_had_no_outcome():
         (3, {}, "population of 3 for stratum '0', which has 4 clusters of 'site'"),
         (FRAME.site + 50, {}, "must be the same throughout a stratum"),
         (FRAME.sites.mask(FRAME.stratum == 2), {}, "no size of the population for stratum '2'"),
-        (25, {"strata": None}, "the sample is the whole population"),
+        (25, {"strata": None}, "rows used are their whole population"),
         (FRAME.sites, {"sampling_weights": None}, "sampled at different rates"),
         (9, {"strata": "site"}, "Every stratum of 'site' has only one cluster"),
         (9, {"where": "site == 1"}, "rows in two sampling units"),

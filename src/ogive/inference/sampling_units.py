@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
+from ogive._util.errors import InputError, option
 from ogive.model.families.memberships import Trials, renumbered
 
 
@@ -87,6 +88,13 @@ class SamplingUnits:
         return np.bincount(self.strata)[self.strata]
 
     @property
+    def unsampled_shares(self) -> Floats:
+        """For each unit, 1 - f: the share of its stratum's population that was not sampled."""
+        if self.strata is None or self.fractions is None:
+            return np.ones(len(self))
+        return 1 - self.fractions[self.strata]
+
+    @property
     def is_population_finite(self) -> bool:
         """Whether variances have the finite population correction."""
         return self.fractions is not None and bool(self.fractions.any())
@@ -98,10 +106,23 @@ class SamplingUnits:
 
     @property
     def df(self) -> float:
-        """The design's degrees of freedom: units with rows less their strata (`survey::degf`)."""
-        occupied = self.occupied
+        """The design's degrees of freedom: units with rows less their strata (`survey::degf`).
+
+        A stratum that was taken whole adds no variance, and so none of them.
+        """
+        occupied = self.occupied[self.unsampled_shares[self.occupied] > 0]
         n_strata = 1 if self.strata is None else len(np.unique(self.strata[occupied]))
         return float(self.copies[occupied].sum() - n_strata)
+
+    def require_sampling_error(self) -> None:
+        """Refuse a survey whose rows, as in a narrow domain, can show no sampling error."""
+        if len(self.occupied) < 2:
+            raise InputError("A survey's standard errors need rows in two sampling units or more.")
+        if not self.unsampled_shares[self.occupied].any():
+            raise InputError(
+                "The rows used are their whole population, so they have no sampling error. Leave "
+                f"out {option('population')} to infer to the process behind them."
+            )
 
     def covariance(self, totals: Floats) -> Floats:
         """The covariance of the sum of the units' `totals` t, which have the shape (units, values).

@@ -3,6 +3,7 @@
 import json
 import pickle
 
+import duckdb
 import numpy as np
 import pytest
 from from_r import STUDY, values
@@ -60,6 +61,22 @@ def test_it_fits_saves_and_predicts_as_the_computed_column(written, computed, tm
 def test_a_note_tells_of_filled_values_only_where_a_term_sees_them():
     assert "Filled" in ogive.fit("y ~ gappy + is.na(gappy)", TABLE).summary()
     assert "Filled" not in ogive.fit("y ~ ifelse(is.na(gappy), 0, gappy)", TABLE).summary()
+
+
+def test_the_table_of_effects_compares_the_rows_that_lack_a_value_with_the_rest():
+    written = ogive.fit("y ~ x + is.na(gappy)", TABLE, crude=True)._results.table.shown[-1]
+    computed = ogive.fit("y ~ x + lacks", COMPUTED, crude=True)._results.table.shown[-1]
+    assert (written.level, written.n) == ("True", computed.n)
+    for found, expected in (written.crude, computed.crude), (written.adjusted, computed.adjusted):
+        assert (found.low, found.high) == pytest.approx((expected.low, expected.high))
+
+
+def test_sets_of_two_columns_are_scored_in_sql():
+    analysis = ogive.fit("y ~ x + strata(site, half)", TABLE)
+    with duckdb.connect() as database:
+        database.register("data", TABLE.assign(place=TABLE.index))
+        scored = database.sql(ogive.to_sql(analysis, keep=["place"])).df().sort_values("place")
+    np.testing.assert_allclose(scored.filter(regex="^p_"), analysis.predict_proba(TABLE))
 
 
 def test_missingness_can_be_the_target():

@@ -190,6 +190,8 @@ class _TableSection:
         if x is not None and self._bands is not None:
             codes, first_rows = np.unique(_group_codes(fit.terms, self.column, fit.inputs)[0], True)
             names = self._bands.levels()
+            if Term([self._bands]).tests_missing(self.column):
+                x = np.where(np.isnan(fit.inputs.cells(self.column)), np.nan, x)
             levels = {
                 k: (names[k], x[row]) for k, row in zip(codes.tolist(), first_rows, strict=True)
             }

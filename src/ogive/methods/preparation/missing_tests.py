@@ -5,6 +5,7 @@ by a level of its own. is.na() still sees the cell as it was. So `ifelse(is.na(x
 is in R, and `x + is.na(x)` is the missing-indicator method.
 """
 
+import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -14,7 +15,7 @@ from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
 from ogive.methods.preparation.automatic_terms import encoder_notes
 from ogive.methods.preparation.source import Source
-from ogive.model.preparation_notes import FilledValues, MissingLevel
+from ogive.model.preparation_notes import FilledValues, MissingLevel, PooledLevels
 from ogive.model.terms.default_terms import column_terms
 from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.base import Policy
@@ -69,6 +70,8 @@ class MissingTests:
         for name, summary in summaries.items():
             fills = name in self.columns and summary.n_missing > 0
             own = replace(policy, fill_numbers=True, fill_levels=True) if fills else policy
+            if name in self.only_tested:  # all the levels of a category are then alike
+                own = replace(own, rare=math.inf)
             base = column_terms({name: summary}, own, as_typed)
             keeps_indicator = not fills or name in self.seen_filled - self.indicated
             encoders += base.encoders
@@ -76,12 +79,15 @@ class MissingTests:
         return Terms(encoders, terms)
 
     def notes(self, base: Terms, summaries: Mapping[str, Summary]) -> list[Diagnostic]:
-        """The encoders' notes, but for those on filled values that no term sees."""
+        """The encoders' notes, but for those on filled or pooled values that no term sees."""
         unseen = self.columns - self.seen_filled
         return [
             note
             for note in encoder_notes(base, dict(summaries))
-            if not (isinstance(note, FilledValues | MissingLevel) and note.column in unseen)
+            if not (
+                isinstance(note, FilledValues | MissingLevel | PooledLevels)
+                and note.column in unseen
+            )
         ]
 
 

@@ -249,7 +249,7 @@ def build_problem(
         target=roles.target,
         threshold=request.threshold,
         offset=roles.offset,
-        offset_terms=expression and expression.terms(source.rows.table, is_whole=True),
+        offset_terms=expression.terms(source.rows.table, is_whole=True) if expression else None,
         matched=roles.matched,
         weights=roles.weights or roles.sampling_weights,
         weights_are_counts=roles.sampling_weights is None,

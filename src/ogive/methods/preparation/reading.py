@@ -296,7 +296,7 @@ def weights_in_force(table: Table | ChunkedTable, keywords: Mapping[str, Any]) -
     if is_ignored or keywords.get("weights") or keywords.get("sampling_weights"):
         return {}
     weights = table.cells(column).numbers().values
-    if keywords.get("strata") or (weights % 1 > 0).any():
+    if keywords.get("strata") or keywords.get("population") or (weights % 1 > 0).any():
         return {"sampling_weights": column}
     if (weights == 1).all() or _is_contingency_table(table, column):
         return {"weights": column}

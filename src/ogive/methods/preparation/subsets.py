@@ -19,7 +19,7 @@ from ogive.model.terms.formula.row_expression import RowExpression, typed_column
 from ogive.model.terms.formula.syntax import parse
 from ogive.numerics.chunks import Chunks
 from ogive.numerics.matrices.design import spread_over
-from ogive.tables.columns import Levels, Numbers
+from ogive.tables.columns import Levels
 from ogive.tables.sources.typed_chunks import TypedChunks
 from ogive.tables.table import Table
 
@@ -44,15 +44,10 @@ def condition_of(text: object, names: Sequence[str]) -> RowExpression:
 def truth_values(condition: RowExpression, table: Table, is_whole: bool = False) -> Floats:
     """1 where a condition holds, 0 where it fails, and NaN where a missing value leaves it open.
 
-    A code that the file declares, such as -9 for "refused", is a missing value. If the table
-    `is_whole`, and not a chunk, a level that the condition names must occur.
+    If the table `is_whole`, and not a chunk, a level that the condition names must occur.
     """
     terms = condition.terms(table, is_whole)
-    inputs = terms.read(table)
-    for name, cells in typed_columns(condition.columns, table).items():
-        if isinstance(cells, Numbers) and cells.special:
-            inputs.numbers[name] = cells.quantities
-    (values,) = terms.terms[0].design_columns(inputs)
+    (values,) = terms.terms[0].design_columns(terms.read(table))
     if (is_other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
         row = int(is_other.argmax())
         raise InputError(

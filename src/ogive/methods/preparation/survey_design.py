@@ -34,7 +34,7 @@ def survey_design(table: Table, roles: Roles) -> tuple[Ints, Strata]:
             f"Every stratum of {roles.strata!r} has only one {_unit(roles)}, so none shows a "
             f"variance. Merge similar strata, or leave out {option('strata')}."
         )
-    fractions = np.zeros(len(sizes))
+    fractions: Floats = np.zeros(len(sizes))
     if roles.population is not None and len(sizes):
         fractions = _sampling_fractions(table.take(in_design), strata[in_design], sizes, roles)
     return units, Strata(stratum_of_unit, fractions)
@@ -101,11 +101,6 @@ def _sampling_fractions(table: Table, strata: Ints, sizes: Ints, roles: Roles) -
             f"{counted}. It must count the units that were drawn from."
         )
     fractions = most[is_sampled] if are_fractions else sizes[is_sampled] / most[is_sampled]
-    if (fractions == 1).all():
-        raise InputError(
-            f"By {column!r} the sample is the whole population, so it has no sampling error. "
-            f"Leave out {option('population')} to infer to the process behind it."
-        )
     if roles.sampling_weights is None and not np.allclose(fractions, fractions[0], rtol=0.05):
         raise InputError(
             f"By {column!r} the strata were sampled at different rates, from "

@@ -149,6 +149,15 @@ def singles_out(expression: Expression, column: str, value: float, others: Seque
     return any(singles_out(argument, column, value, others) for argument in expression.arguments)
 
 
+def tests_missing(expression: Expression, column: str) -> bool:
+    """Whether an expression asks if a dense variable is missing."""
+    if not isinstance(expression, Apply):
+        return False
+    if expression.operation == MISSING:
+        return expression.arguments == [column]
+    return any(tests_missing(argument, column) for argument in expression.arguments)
+
+
 def is_constant(expression: Expression) -> bool:
     """Whether an expression reads no column."""
     return not columns_of(expression)
@@ -429,6 +438,11 @@ class Term(Record):
         if (variable := self.variable) is not None:
             return [variable]
         return list(dict.fromkeys(name for factor in self.factors for name in factor.columns()))
+
+    def tests_missing(self, column: str) -> bool:
+        """Whether a factor of it asks, as is.na() does, if a dense variable is missing."""
+        computed = (f for f in self.factors if isinstance(f, _OfExpression))
+        return any(tests_missing(factor.expression, column) for factor in computed)
 
     def variables(self) -> list[str]:
         """All the variables that it reads: its `columns`, or else its sparse block's."""

@@ -264,7 +264,9 @@ class CurveMaker:
         """A class's probability in the typical row, with the column missing or at each code."""
         terms = self.columns.terms
         indicators = terms.indicators_of(name)
-        if self.model.card and name in terms.number:  # a scorecard has bins, not indicators
+        is_tested = any(term.tests_missing(name) for term in terms.terms)
+        # A scorecard has bins in place of indicators, and a formula may have is.na().
+        if (self.model.card or is_tested) and name in terms.number:
             cells = self.columns.inputs.cells(name)
             # The empty list of codes stands for a missing value.
             causes = [[], *([code] for code in terms.number[name].special)]

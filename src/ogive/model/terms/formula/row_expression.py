@@ -41,13 +41,7 @@ class RowExpression:
 
         If the table `is_whole`, and not a chunk, a level that the expression names must occur.
         """
-        cells = typed_columns(self.columns, table)
-        as_written = {
-            name: Numbers(column.values, column.is_date, column.day_first)
-            for name, column in cells.items()
-            if isinstance(column, Numbers)
-        }
-        inputs = encoders_of(cells | as_written)
+        inputs = encoders_of(typed_columns(self.columns, table))
         expression = Scope(inputs, self._refuse_summary, is_whole).number(self.node)
         return inputs.with_terms([Term([Number(self.text, expression)])])
 
