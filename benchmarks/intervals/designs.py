@@ -3,6 +3,7 @@
 from functools import partial
 
 import studies
+from finite_populations import FINITE_POPULATIONS
 from scipy import stats
 from targets import (
     Design,
@@ -283,6 +284,7 @@ SURVEYS = [
         SURVEY,
         studies=500,
     ),
+    *FINITE_POPULATIONS,
     Design(
         "Very uneven sampling weights",
         partial(studies.weighted, 300, 1.3),

@@ -31,6 +31,7 @@ def fit(
     reference: Mapping[str, Label] | None = None,
     ignore: Texts | None = None,
     only: Texts | None = None,
+    where: str | None = None,
     text: Texts | None = None,
     categorical: Texts | None = None,
     as_of: str | date | None = None,
@@ -43,6 +44,7 @@ def fit(
     offset: str | None = None,
     cluster: str | None = None,
     strata: str | None = None,
+    population: str | None = None,
     imputations: str | None = None,
     trials: str | None = None,
     multiclass: Literal["softmax", "ovr", "ordinal"] | str | None = None,
@@ -119,6 +121,9 @@ def fit(
         Leave a column out.
     only : str | Sequence[str], optional
         Use a column, and leave out all others.
+    where : str, optional
+        Fit only the rows that meet a condition. It is written as in a formula, such as age >= 18 &
+        sex == 'f'. A survey's other rows still count in its design.
     text : str | Sequence[str], optional
         Read a column as free text, and predict from its words. They get a penalty of their own,
         which ogive chooses. A fit for prediction does this unasked.
@@ -147,6 +152,9 @@ def fit(
         Allow for dependence within this column's groups.
     strata : str, optional
         A survey's strata, within which it drew clusters.
+    population : str, optional
+        The population's size in each row's stratum. It counts the clusters that could have been
+        drawn, or without clusters the rows, for the finite population correction.
     imputations : str, optional
         Pool the imputed tables that this column numbers.
     trials : str, optional

@@ -23,6 +23,7 @@ from ogive.methods.effects.requested import RequestedEffects
 from ogive.methods.preparation import request as methods
 from ogive.methods.preparation.observations import Roles
 from ogive.methods.preparation.request import FitRequest
+from ogive.methods.preparation.subsets import condition_of
 from ogive.methods.validation.resampling import folds
 from ogive.model.terms.formula.algebra import is_formula, name_of, parse_formula
 from ogive.model.terms.formula.syntax import Node, columns_in
@@ -79,7 +80,8 @@ class RequestBuilder:
         self._roles = self._from_options(
             Roles,
             period=None if period is None else str(period),
-            as_of=None,  # it needs the table's names
+            as_of=None,  # these two need the table's names
+            where=None,
             ignore=_column_names(options.ignore),
             only=_column_names(options.only),
             text=_column_names(options.text),
@@ -123,6 +125,8 @@ class RequestBuilder:
             as_of = AsOf.of(self.options.as_of, names)
             as_of.require_among(names)
             self._roles = replace(self._roles, as_of=as_of)
+        if self.options.where is not None:
+            self._roles = replace(self._roles, where=condition_of(self.options.where, names))
         if is_formula(target) and target not in names:
             request, roles = self._build_from_formula(target, names)
         else:
@@ -181,6 +185,7 @@ class RequestBuilder:
                 raise InputError(f"The formula has {noun} already, so leave out {option(role)}.")
             self._add_setting(Setting(role))
             roles = replace(roles, **{role: column})
+        roles = replace(roles, offset_expression=formula.offset_expression)
 
         if roles.matched or self._request.is_ordered:
             # The sets or the thresholds stand for an intercept, so code the terms as if with one.
@@ -247,7 +252,7 @@ class RequestBuilder:
         return self._from_options(methods.Penalised if is_penalised else methods.MaximumLikelihood)
 
     def _refuse_conflicts(self) -> None:
-        """Apply the table's rules, and two about `cluster` that involve three options at once."""
+        """Apply the table's rules, and those about `cluster` that involve more than two options."""
         rules.refuse_conflicts(self._settings)
         options = self.options
         if options.cov and options.cluster is not None and not options.classical:
@@ -255,6 +260,11 @@ class RequestBuilder:
                 f"{option('cov')} cannot go with {option('cluster')}, whose standard errors are "
                 "a sandwich or a jackknife already. To insist on one kind, add "
                 f"{option('classical', True)}."
+            )
+        if options.cov and options.cluster and options.sampling_weights and options.where:
+            raise InputError(
+                f"{option('cov')} cannot go with a survey's domain, whose standard errors are a "
+                "sandwich already."
             )
         is_resampled = any(setting in self._settings for setting in _RESAMPLING)
         if options.cluster and self._request.is_penalised and not is_resampled:

@@ -78,6 +78,8 @@ def _fact(model: Model, table: Table, inputs: Inputs, name: str, rows: Ints) -> 
     for encoder in terms.encoders:
         if isinstance(encoder, SparseEncoder) and name.startswith(f"{encoder.column}["):
             return pl.lit(f'{encoder.column} mentions "{_label(name, encoder.column)}"')
+    if name == model.offset:
+        return pl.lit(f"the offset {name}")
     return pl.lit(f"its group of {name}")  # a random effect's, by several columns
 
 

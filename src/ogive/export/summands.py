@@ -8,24 +8,49 @@ the entry. For example, `region:age` has an entry b * age for each region.
 
 import math
 from collections.abc import Callable, Iterator
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
 from ogive.model.model import Model
+from ogive.model.terms.default_terms import number_terms
 from ogive.model.terms.design import Terms
-from ogive.model.terms.encoders.numbers import NumberEncoder
-from ogive.model.terms.factors import Bins, Category, Coded, Curve, MissingIndicator, Number, Term
+from ogive.model.terms.factors import (
+    Bins,
+    Category,
+    Coded,
+    Curve,
+    Expression,
+    MissingIndicator,
+    Number,
+    Term,
+)
 from ogive.model.terms.random_effects import RandomEffects
 
-#: A polynomial's variable. A `NumberEncoder` stands for the offset, whose missing values are never
-#: filled, even if a term fills them.
-Variable = Number | MissingIndicator | Curve | NumberEncoder
+Writer = TypeVar("Writer")
+
+
+class Offset(NamedTuple):
+    """The offset. It has encoders of its own, in `terms`, which fill no missing value."""
+
+    name: str
+    expression: Expression
+    terms: Terms
+
+    def read_by(self, writer: Writer) -> Writer:
+        """A copy of an export's writer that reads the columns as the offset does."""
+        reader = copy(writer)
+        vars(reader).update(_terms=self.terms, memo={})
+        return reader
+
+
+#: A polynomial's variable.
+Variable = Number | MissingIndicator | Curve | Offset
 #: What gives each row an integer code, which selects among a table's entries.
 Selector = Category | Curve | Coded | Bins | RandomEffects
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -81,7 +106,9 @@ def summands(model: Model, target: str, most_numbers: int) -> Iterator[Summand]:
         yield from _by_group(grouping, varying, grouping.table)
     if (name := model.offset) is not None:
         ones = np.ones((1, 1, len(coef)))
-        yield Summand(name, [name], [], [], [NumberEncoder(name)], [(1,)], ones)
+        own = model.offset_terms or number_terms([name])
+        offset = Offset(name, cast(Number, own.terms[0].factors[0]).expression, own)
+        yield Summand(name, [name], [], [], [offset], [(1,)], ones)
 
 
 def loadings(terms: Terms) -> Iterator[tuple[RandomEffects, list[Summand]]]:

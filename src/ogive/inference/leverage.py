@@ -16,7 +16,7 @@ function c'x of the parameters, and a *block* is a chunk of the rows that is hel
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Final, NamedTuple
@@ -108,6 +108,19 @@ class Leverage:
     def _slices(self) -> list[slice]:
         """Each unit's eigenvalues, as a slice."""
         return [slice(*ends) for ends in pairwise([*self._starts.tolist(), len(self.owners)])]
+
+    def of_finite_population(self, units: SamplingUnits) -> "Leverage":
+        """The same, where each unit adds only 1 - f of its variance, f being its stratum's rate."""
+        if not units.is_population_finite:
+            return self
+        shares = units.unsampled_shares
+        others = shares[np.setdiff1d(units.occupied, self.codes, assume_unique=True)]
+        other_weight = self.other_units_weight * (others if len(others) else shares).mean()
+        weights = self.weights * shares[self.codes]
+        # The weights' mean, by leverage, stays 1.
+        parts = self.shares * self.copies[self.owners] / len(self.information_root)
+        mean = parts @ weights[self.owners] + max(1 - parts.sum(), 0) * other_weight
+        return replace(self, weights=weights / mean, other_units_weight=float(other_weight / mean))
 
     def worst_bias(self) -> float:
         """The largest share of any combination's variance that the plain sandwich misses.

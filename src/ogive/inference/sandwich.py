@@ -208,21 +208,22 @@ def survey_covariance(
     set, the corrections for leverage apply as in `clustered`.
     """
     assert units.strata is not None
+    units.require_sampling_error()
     n_strata = len(np.unique(units.strata))
-    kind = OverClusters("sandwich", len(units), n_strata)
+    kind = OverClusters("sandwich", len(units), n_strata, units.is_population_finite)
     if classical:
         matrix = cluster_sandwich(equations, units)
         return Covariance(
             matrix, kind, len(units) - n_strata, uses_likelihood=False, is_robust=True
         )
     leverage = influence.leverage(units)
-    strata = units.strata[leverage.codes], units.stratum_sizes[leverage.codes]
-    leverage = replace(leverage, strata=strata)
+    strata = units.strata[leverage.codes], units.stratum_sizes[leverage.codes].clip(2)
+    leverage = replace(leverage, strata=strata).of_finite_population(units)
     n_occupied = len(units.occupied)
-    if n_occupied > 1 and _is_too_small(leverage, n_occupied / (n_occupied - 1)):
+    if _is_too_small(leverage, n_occupied / (n_occupied - 1)):
         # The strata's factors make up for an even leverage already.
         matrix = cluster_sandwich(equations, units, leverage) * (1 - 1 / n_occupied) ** 2
-        kind = OverClusters("one_step_jackknife", len(units), n_strata)
+        kind = OverClusters("one_step_jackknife", len(units), n_strata, units.is_population_finite)
     else:
         matrix = cluster_sandwich(equations, units)
     df = max(units.df, 1)
@@ -235,25 +236,13 @@ def cluster_sandwich(
 ) -> Floats:
     """B (Σ ψψ') B over the clusters' scores ψ, of shape (p, p).
 
-    In a stratum of n clusters, the scores are taken about their mean and their sum of squares gets
-    the factor n / (n - 1). Given `leverage`, each score is the one that a fit without its cluster
-    would find, which makes this a one-step jackknife.
+    In a survey the sum is the design's, `SamplingUnits.covariance`. Given `leverage`, each score is
+    the one that a fit without its cluster would find, which makes this a one-step jackknife.
     """
-    size = len(equations.parameters)
-    meat = np.zeros((size, size))
-    strata = units.strata
-    stratum_sizes = None if strata is None else units.stratum_sizes
-    stratum_sums = np.zeros((0 if strata is None else strata.max() + 1, size))
-    for codes, scores in equations.unit_scores(units.codes):
-        if leverage is not None:
-            scores = leverage.deletion_scores(codes, scores)
-        if strata is not None and stratum_sizes is not None:
-            # n / (n - 1) Σ (ψ - mean)² = n / (n - 1) Σ ψ² - (Σ ψ)² / (n - 1), in one pass.
-            scores = scores / np.sqrt(stratum_sizes[codes] - 1)[:, None]
-            np.add.at(stratum_sums, strata[codes], scores)
-            scores *= np.sqrt(stratum_sizes[codes])[:, None]
-        meat += scores.T @ scores
-    return sandwich_product(meat - stratum_sums.T @ stratum_sums, equations)
+    parts = equations.unit_scores(units.codes)
+    if leverage is not None:
+        parts = ((codes, leverage.deletion_scores(codes, scores)) for codes, scores in parts)
+    return sandwich_product(units.covariance_in_parts(parts, len(equations.parameters)), equations)
 
 
 def _jackknife(influence: Influence, clusters: Ints, n_clusters: int) -> Covariance:

@@ -33,6 +33,8 @@ from ogive.model.group_structure import GroupStructure, group_structure
 from ogive.model.new_dates import AssumedAsOf, refuse_later_rows, unusual_dates
 from ogive.model.scorecard_scale import Card
 from ogive.model.terms.design import Terms
+from ogive.model.terms.encoders.base import Encoder
+from ogive.model.terms.encoders.numbers import NumberEncoder
 from ogive.model.terms.inputs import Audit, Inputs, Unseen, unseen_notes
 from ogive.model.terms.matrix import Features, Matrix, matrix_design, small_linear_predictors
 from ogive.numerics.chunks import is_dask, is_dask_frame
@@ -41,6 +43,7 @@ from ogive.numerics.kernels.threads import threads
 from ogive.numerics.matrices.foreign import to_dense_host, to_host
 from ogive.tables.as_of import AsOf, DateOrColumn
 from ogive.tables.columns import Label
+from ogive.tables.combinations import Combination, columns_named
 from ogive.tables.formats.options import ReadingOptions
 from ogive.tables.formats.reader import read_table
 from ogive.tables.formatting import spell
@@ -63,7 +66,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 #: The fields that a `Model` and its file both have, with the same name and value.
 _STORED_AS_THEY_ARE: Final = (
-    *("features", "target", "offset", "matched", "weights", "weights_are_counts"),
+    *("features", "target", "offset", "offset_terms", "weights", "weights_are_counts"),
     *("card", "baseline", "cluster"),
 )
 
@@ -95,6 +98,8 @@ class ModelSpecification:
     target: str | None = None
     threshold: float = 0.5
     offset: str | None = None
+    #: If the `offset` is no column but an expression, the one term that computes it.
+    offset_terms: Terms | None = field(default=None, repr=False)
     #: The column of any matched sets. Ask `groups` what follows from it.
     matched: str | None = None
     weights: str | None = None
@@ -143,9 +148,20 @@ class ModelSpecification:
 
     def table_columns(self) -> list[str]:
         """All the columns that a table must have for a prediction."""
-        roles = self.offset, self.matched, self._as_of_column
-        others = (name for name in roles if name is not None)
-        return list(dict.fromkeys([*self.features.table_columns(), *others]))
+        roles = self.matched, self._as_of_column
+        others = (column for name in roles if name is not None for column in columns_named(name))
+        offset = [encoder.column for encoder in self._offset_encoders]
+        return list(dict.fromkeys([*self.features.table_columns(), *offset, *others]))
+
+    @property
+    def _offset_encoders(self) -> list[Encoder]:
+        if self.offset_terms is not None:
+            return self.offset_terms.encoders
+        return [] if self.offset is None else [NumberEncoder(self.offset)]
+
+    def offsets(self, table: Table) -> Floats | None:
+        """Each row's offset, if the model has one."""
+        return read_offsets(table, self.offset, self.offset_terms)
 
     def require_rowwise_prediction(self) -> None:
         """Refuse to predict a table in chunks, if a row's prediction depends on other rows."""
@@ -158,8 +174,8 @@ class ModelSpecification:
     @property
     def number_columns(self) -> list[str]:
         """The columns that it reads as numbers."""
-        plain = [encoder.column for encoder in self.terms.encoders if encoder.reads_numbers]
-        return plain + ([] if self.offset is None else [self.offset])
+        encoders = [*self.terms.encoders, *self._offset_encoders]
+        return [encoder.column for encoder in encoders if encoder.reads_numbers]
 
     def probabilities(self, eta: Floats) -> Floats:
         """Each class's probability, of shape (rows, classes), from the linear predictors."""
@@ -414,8 +430,8 @@ class Model(ModelSpecification):
                 self._matrix_linear_predictors(self.features.matrix_of(table))
             )
         eta = self.terms.linear_predictors(inputs, self.layers[0])
-        if self.offset is not None:
-            eta += table.numbers(self.offset)[:, None]
+        if (offsets := self.offsets(table)) is not None:
+            eta += offsets[:, None]
         eta = averaged_over_effects(self.terms, inputs, eta, self.family.link)
         if not np.isfinite(eta).all():
             eta[~np.isfinite(eta).all(axis=1)] = np.nan
@@ -531,7 +547,8 @@ class Model(ModelSpecification):
             inputs = terms.read(matrix_table(matrix.toarray(), terms.columns()))
         elif inputs is None:
             inputs = self.read(table)
-        offset = None if self.offset is None else (self.offset, table.numbers(self.offset))
+        offsets = self.offsets(table)
+        offset = None if offsets is None else (str(self.offset), offsets)
         return Summands(self.terms, coef, means, inputs, offset, self.family)
 
     def save(self, path: PathLike) -> None:
@@ -541,6 +558,7 @@ class Model(ModelSpecification):
             raise InputError(
                 "Only a model whose classes are text, numbers or booleans can be saved."
             )
+        matched = self.matched
         content = model_file.ModelFile(
             format=model_file.FORMAT,
             version=model_file.VERSION,
@@ -549,6 +567,7 @@ class Model(ModelSpecification):
             threshold=float(self.threshold),
             multiclass=self.family.name,
             link=self.family.link.name,
+            matched=[*matched.columns] if isinstance(matched, Combination) else matched,
             layers=[layer.tolist() for layer in self.layers],
             means=None if self.means is None else self.means.tolist(),
             **{name: getattr(self, name) for name in _STORED_AS_THEY_ARE},
@@ -567,9 +586,17 @@ def load(path: PathLike) -> Model:
         ),
         layers=[np.array(layer, order="F" if by_column else "C") for layer in content.layers],
         threshold=content.threshold,
+        matched=content.sets_name,
         means=None if content.means is None else np.array(content.means),
         **{name: getattr(content, name) for name in _STORED_AS_THEY_ARE},
     )
+
+
+def read_offsets(table: Table, name: str | None, terms: Terms | None) -> Floats | None:
+    """Each row's offset: the one term among `terms`, or else the column `name`, if there is one."""
+    if terms is not None:
+        return terms.terms[0].design_columns(terms.read(table))[0]
+    return None if name is None else table.numbers(name)
 
 
 def as_model(source: Any) -> Model:

@@ -30,11 +30,12 @@ from ogive.model.terms.encoders.categories import CategoryEncoder
 from ogive.model.terms.encoders.dates import DateEncoder
 from ogive.model.terms.encoders.numbers import NumberEncoder
 from ogive.model.terms.encoders.ticked import TickedEncoder
-from ogive.model.terms.factors import Term
+from ogive.model.terms.factors import Number, Term
 from ogive.model.terms.inputs import Record
 from ogive.model.terms.matrix import Features, Matrix
 from ogive.model.terms.random_effects import RandomEffects
 from ogive.tables.columns import Label
+from ogive.tables.combinations import combined_name
 
 FORMAT: Final = "ogive-model"
 VERSION: Final = 3
@@ -67,10 +68,16 @@ class ModelFile(Record, kw_only=True):
     features: Features
     layers: list[Layer]
     means: list[float] | None
-    matched: str | None = None
+    matched: str | Annotated[list[str], msgspec.Meta(min_length=2)] | None = None
     card: Card | None = None
     baseline: Baseline | None = None
     cluster: str | None = None
+    offset_terms: Terms | None = None
+
+    @property
+    def sets_name(self) -> str | None:
+        """The column of any matched sets, or the combination of several."""
+        return combined_name(self.matched) if isinstance(self.matched, list) else self.matched
 
     def __post_init__(self) -> None:
         """Raise InputError unless the classes, terms, family and coefficients fit together."""
@@ -103,7 +110,11 @@ class ModelFile(Record, kw_only=True):
         random = getattr(self.features, "random", [])
         if self.offset is not None and not (is_linear and family.takes_offset):
             raise InputError("Only a linear model of two or of ordered classes can have an offset")
-        groups = group_structure(self.features, self.matched)
+        if (computed := self.offset_terms) is not None:
+            factors = [(type(f), f.name) for term in computed.terms for f in term.factors]
+            if factors != [(Number, self.offset)] or computed.random:
+                raise InputError("Its offset does not match the term that computes it")
+        groups = group_structure(self.features, self.sets_name)
         if not groups.rows_are_independent and not (is_linear and family.event is not None):
             raise InputError("Only a linear model of two classes can have sets or random effects")
         if not all(grouping.effects for grouping in random):

@@ -35,7 +35,7 @@ def with_values(terms: Terms, inputs: Inputs, values: Mapping[str, Value]) -> In
             codes[column] = cells.astype(np.int32)
         else:
             numbers[column] = cells.astype(np.float64)
-            missing[column] = np.zeros(inputs.n_rows, bool)
+            missing[column] = np.isnan(numbers[column])  # for is.na()
     written = {column: cells for column, cells in inputs.written.items() if column not in values}
     return replace(inputs, numbers=numbers, missing=missing, codes=codes, written=written)
 
@@ -76,8 +76,7 @@ class Scenario:
     @classmethod
     def observed(cls, model: Model, table: Table, inputs: Inputs | None = None) -> Self:
         """A table's rows as they are. `inputs` saves reading the table twice."""
-        offset = None if model.offset is None else table.numbers(model.offset)
-        return cls(model, inputs or model.terms.read(table), offset)
+        return cls(model, inputs or model.terms.read(table), model.offsets(table))
 
     @classmethod
     def grid(cls, model: Model, values: Mapping[str, Value], offset: float = 0.0) -> Self:

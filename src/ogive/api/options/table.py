@@ -102,6 +102,11 @@ _PLAIN_MODEL: Final = "it removes the bias of a plain logit only"
 _SURVEY_WEIGHTS: Final = (
     f"a survey's rows are weighted by their {Setting('sampling_weights')} alone"
 )
+_SURVEY_DESIGN: Final = Rules(
+    needs=[STANDARD_ERRORS_TO_CORRECT, ROWS_IN_MEMORY],
+    lacks=[LIKELIHOOD],
+    excludes={Setting("weights"): _SURVEY_WEIGHTS, Setting("class_weight"): _SURVEY_WEIGHTS},
+)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -133,6 +138,16 @@ class Options:
     only: Annotated[
         Texts | None,
         Option(TERMS, declaration.several("COLUMN"), "Use a column, and leave out all others."),
+    ] = None
+    where: Annotated[
+        str | None,
+        Option(
+            TERMS,
+            Value("EXPR"),
+            "Fit only the rows that meet a condition.",
+            "It is written as in a formula, such as age >= 18 & sex == 'f'. A survey's other rows "
+            "still count in its design.",
+        ),
     ] = None
     text: Annotated[
         Texts | None,
@@ -228,14 +243,18 @@ class Options:
             DESIGN,
             COLUMN,
             "A survey's strata, within which it drew clusters.",
-            rules=Rules(
-                needs=[STANDARD_ERRORS_TO_CORRECT, ROWS_IN_MEMORY],
-                lacks=[LIKELIHOOD],
-                excludes={
-                    Setting("weights"): _SURVEY_WEIGHTS,
-                    Setting("class_weight"): _SURVEY_WEIGHTS,
-                },
-            ),
+            rules=_SURVEY_DESIGN,
+        ),
+    ] = None
+    population: Annotated[
+        str | None,
+        Option(
+            DESIGN,
+            COLUMN,
+            "The population's size in each row's stratum.",
+            "It counts the clusters that could have been drawn, or without clusters the rows, for "
+            "the finite population correction.",
+            rules=_SURVEY_DESIGN,
         ),
     ] = None
     imputations: Annotated[
@@ -312,7 +331,10 @@ class Options:
             rules=Rules(
                 needs=[STANDARD_ERRORS],
                 lacks=[LIKELIHOOD],
-                excludes={Setting("strata"): "a survey's standard errors are a sandwich already"},
+                excludes=dict.fromkeys(
+                    [Setting("strata"), Setting("population")],
+                    "a survey's standard errors are a sandwich already",
+                ),
             ),
         ),
     ] = None

@@ -17,11 +17,11 @@ from onnx import TensorProto
 from ogive._util.arrays import Floats
 from ogive.export.onnx.graph import Graph, averaged_value
 from ogive.export.onnx.inputs import OnnxExporter, level_codes
-from ogive.export.summands import Selector, Summand, Variable, loadings, memoised, summands
+from ogive.export.summands import Offset, Selector, Summand, Variable, loadings, memoised, summands
 from ogive.model.model import Model
-from ogive.model.terms.encoders.numbers import NumberEncoder
 from ogive.model.terms.factors import (
     LEVEL,
+    MISSING,
     Apply,
     Bins,
     Category,
@@ -178,8 +178,8 @@ class OnnxLinearPredictors:
         if isinstance(variable, MissingIndicator):
             is_marked = self._is_marked(variable.column, variable.special)
             return graph.as_column(graph.apply("Cast", is_marked, to=TensorProto.DOUBLE))
-        if isinstance(variable, NumberEncoder):
-            return graph.as_column(self._exporter.numbers(variable.column))
+        if isinstance(variable, Offset):
+            return graph.as_column(variable.read_by(self)._value(variable.expression))
         x = self._vector(variable.expression)
         if isinstance(variable, Curve):
             origins = np.array(variable.origins, dtype=np.float64)
@@ -211,6 +211,10 @@ class OnnxLinearPredictors:
 
     def _operation(self, expression: Apply) -> str:
         graph = self._graph
+        if expression.operation == MISSING:
+            (tested,) = expression.arguments
+            cell = self._raw(tested) if isinstance(tested, str) else self._value(tested)
+            return graph.apply("Cast", graph.apply("IsNaN", cell), to=TensorProto.DOUBLE)
         if expression.operation != LEVEL:
             arguments = map(self._value, expression.arguments)
             return self._exporter.apply(expression.operation, *arguments)

@@ -37,11 +37,11 @@ from ogive.export.sql.builder import (
     total,
 )
 from ogive.export.sql.inputs import SqlExporter, level_code
-from ogive.export.summands import Selector, Summand, Variable, loadings, memoised, summands
+from ogive.export.summands import Offset, Selector, Summand, Variable, loadings, memoised, summands
 from ogive.model.model import Model
-from ogive.model.terms.encoders.numbers import NumberEncoder
 from ogive.model.terms.factors import (
     LEVEL,
+    MISSING,
     Apply,
     Bins,
     Category,
@@ -266,18 +266,17 @@ class SqlLinearPredictors:
             raw = self._raw(variable.column)
             is_marked = _among(raw, variable.special) if variable.special else raw.is_(exp.Null())
             return case([(is_marked, literal(1.0))], literal(0.0))
-        if isinstance(variable, NumberEncoder):
-            value = self._exporter.numbers(variable.column)
+        if isinstance(variable, Offset):
+            value = variable.read_by(self)._value(variable.expression)
         elif isinstance(variable, Curve):
             value = self._distance_from_origin(variable)
         else:
             value = self._value(variable.expression)
         if not self._steps.dialect.raises_on_overflow:
             return value
-        label = variable.column if isinstance(variable, NumberEncoder) else variable.name
         least = 10.0 ** int(self._least_exponent / degree)
         most = 10.0 ** int(self._most_exponent / degree)
-        return self._steps.define(label, BOUNDED, x=value, least=least, most=most)
+        return self._steps.define(variable.name, BOUNDED, x=value, least=least, most=most)
 
     @memoised
     def _distance_from_origin(self, curve: Curve) -> Node:
@@ -300,6 +299,10 @@ class SqlLinearPredictors:
             code = self._level_code(column)
             no_level = self._terms.category[column].unscorable
             return self._steps.define(f"{column} level", "NULLIF(x, y)", x=code, y=no_level)
+        if isinstance(expression, Apply) and expression.operation == MISSING:
+            (tested,) = expression.arguments
+            cell = self._raw(tested) if isinstance(tested, str) else self._value(tested)
+            return case([(cell.is_(exp.Null()), literal(1.0))], literal(0.0))
         if isinstance(expression, Apply) and not is_constant(expression):
             arguments = [self._value(argument) for argument in expression.arguments]
             label = " ".join([expression.operation, *columns_of(expression)])

@@ -6,7 +6,7 @@ The generated SQL calls a linear predictor `score`, and a contribution `push`.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Final
+from typing import Any, Final, cast
 
 import sqlglot
 from sqlglot import exp
@@ -35,6 +35,7 @@ from ogive.model.explain import LEAST_CONTRIBUTION
 from ogive.model.families.expressions import Symbol
 from ogive.model.model import Model, as_model
 from ogive.tables.as_of import DateOrColumn
+from ogive.tables.combinations import columns_named
 
 #: A hidden unit is 0 below exp(-200), so that its product with a weight cannot underflow.
 _HIDDEN_CUTOFF: Final = 200
@@ -201,12 +202,15 @@ def _binary(steps: StepChain, model: Model, eta: Node) -> list[Node]:
 
 def _within_matched_sets(steps: StepChain, model: Model, eta: Node) -> list[Node]:
     """A conditional logit: a row's probability is exp(η) over the sum of exp(η) in its set."""
-    text = steps.define("set text", steps.dialect.text, x=steps.cell(str(model.matched)))
-    key = steps.define("set", "NULLIF(TRIM(x), nothing)", x=text, nothing="")
-    eta = steps.define("score", "CASE WHEN s IS NOT NULL THEN x END", x=eta, s=key)
-    largest = steps.define("top", "MAX(x) OVER (PARTITION BY s)", x=eta, s=key)
+    keys = {}
+    for k, column in enumerate(columns_named(cast(str, model.matched))):
+        text = steps.define("set text", steps.dialect.text, x=steps.cell(column))
+        key = keys[f"s{k}"] = steps.define("set", "NULLIF(TRIM(x), nothing)", x=text, nothing="")
+        eta = steps.define("score", "CASE WHEN s IS NOT NULL THEN x END", x=eta, s=key)
+    in_set = f"OVER (PARTITION BY {', '.join(keys)})"
+    largest = steps.define("top", f"MAX(x) {in_set}", x=eta, **keys)
     odds = steps.define("odds", EXP_OF_DIFFERENCE, x=eta, y=largest)
-    total_odds = steps.define("total", "SUM(x) OVER (PARTITION BY s)", x=odds, s=key)
+    total_odds = steps.define("total", f"SUM(x) {in_set}", x=odds, **keys)
     positive = steps.define("positive", "x / y", x=odds, y=total_odds)
     return _by_threshold(steps, model, positive, steps.fill("1 - x", x=positive))
 

@@ -88,8 +88,6 @@ def _encoder(terms: Terms, curve: Curve) -> DenseEncoder:
 
 def _variable_name(terms: Terms, variable: Variable, segments: dict[str, int]) -> str:
     """A polynomial's variable. A curve's depends on the row's segment, which is in `segments`."""
-    if isinstance(variable, NumberEncoder):
-        return variable.column
     if not isinstance(variable, Curve):
         return variable.name
     encoder = _encoder(terms, variable)

@@ -15,7 +15,7 @@ import numpy as np
 
 from ogive._util.errors import InputError
 from ogive.export.link_formulas import averaged_predictor, node_by_node
-from ogive.export.summands import Selector, Summand, Variable, loadings, memoised, summands
+from ogive.export.summands import Offset, Selector, Summand, Variable, loadings, memoised, summands
 from ogive.export.workbook.arithmetic import symbol_cells
 from ogive.export.workbook.coefficients import (
     FIRST_NUMBER,
@@ -28,7 +28,7 @@ from ogive.export.workbook.sheets import MISSING, TITLE, Block, Sheets, constant
 from ogive.export.writers import EXCEL_COLUMNS
 from ogive.model.families.expressions import Symbol
 from ogive.model.model import Model
-from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms import factors
 from ogive.model.terms.factors import (
     LEVEL,
     Apply,
@@ -229,8 +229,8 @@ class WorkbookLinearPredictors:
         if isinstance(variable, MissingIndicator):
             is_marked = self._is_marked(variable.column, variable.special)
             return self._workings.value(variable.name, f"IF({is_marked},1,0)")
-        if isinstance(variable, NumberEncoder):
-            return self._exporter.numbers(variable.column)
+        if isinstance(variable, Offset):
+            return variable.read_by(self)._value(variable.expression)
         if isinstance(variable, Curve):
             return self._distance_from_origin(_without_pieces(variable))
         return self._value(variable.expression)
@@ -255,6 +255,11 @@ class WorkbookLinearPredictors:
             code = self._level_code(column)
             formula = f"IF({code}={self._terms.category[column].unscorable},{MISSING},{code})"
             return self._workings.value(f"{column}: known level", formula)
+        if isinstance(expression, Apply) and expression.operation == factors.MISSING:
+            (tested,) = expression.arguments
+            cell = self._raw(tested) if isinstance(tested, str) else self._value(tested)
+            label = f"{factors.columns_of(tested)[0]}: missing"
+            return self._workings.value(label, f"IF(ISNUMBER({cell}),0,1)")
         if isinstance(expression, Apply) and not is_constant(expression):
             arguments = [self._value(argument) for argument in expression.arguments]
             return self._exporter.apply(expression.operation, *arguments)

@@ -5,7 +5,7 @@ skips the last two rows.
 
 | The fit has | Covariance |
 |---|---|
-| Strata | The survey design's |
+| Strata, a finite population, or a domain of weighted clusters | The survey design's |
 | Clusters, or matched sets with sampling weights | Cluster-robust sandwich |
 | The option `cov`, sampling weights or class weights | Sandwich |
 | Random effects | One that allows for their estimated variances |
@@ -52,10 +52,11 @@ def choose_covariance(
     groups = problem.model_spec.groups
     # Matched sets, on whose totals the likelihood is conditioned, with sampling weights.
     is_sampled_in_sets = groups.conditioned_on and not rows.are_counts
-    if rows.clusters is not None and (roles.strata or roles.cluster or is_sampled_in_sets):
+    if rows.clusters is not None and rows.strata is not None:
         units = SamplingUnits.of_clusters(rows.clusters, rows.strata)
-        if roles.strata:
-            return survey_covariance(estimate, units, influence, classical)
+        return survey_covariance(estimate, units, influence, classical)
+    if rows.clusters is not None and (roles.cluster or is_sampled_in_sets):
+        units = SamplingUnits.of_clusters(rows.clusters)
         return clustered(estimate, units, influence, classical, method.cov)
     if method.cov or not has_plain_weights(problem):
         return sandwich(estimate, influence, method.cov or "HC0", classical)

@@ -62,7 +62,7 @@ def diagnose(
     if fit.aliased:
         yield Aliased(tuple(fit.aliased), columns=_columns_of(fit, fit.aliased))
     roles = problem.source.roles
-    if roles.strata and not (roles.cluster or roles.sampling_weights):
+    if roles.strata and not (roles.cluster or roles.sampling_weights or roles.population):
         yield StrataAlone(columns=(roles.strata,))
     yield from _bias(fit, method)
     yield from _overdispersion(fit)
@@ -161,7 +161,7 @@ def _matched_sets(problem: Problem) -> Iterator[ComparedWithinSets]:
         n_sets=int(np.count_nonzero(has_first | has_second)),
         n_informative=int(np.count_nonzero(has_first & has_second)),
         weights_count=weights_count,
-        columns=(column,),
+        columns=(str(column),),
     )
 
 

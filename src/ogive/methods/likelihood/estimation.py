@@ -305,6 +305,7 @@ def _refuse_separated(separated: list[str], problem: Problem, method: MaximumLik
         method.cov,
         roles.cluster,
         roles.strata,
+        roles.population,
         roles.sampling_weights,
         problem.request.class_weight,
     )

@@ -16,18 +16,14 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
-from ogive.methods.preparation.automatic_terms import (
-    encoder_notes,
-    named_categorical,
-    with_references,
-)
+from ogive.methods.preparation.automatic_terms import named_categorical, with_references
+from ogive.methods.preparation.missing_tests import MissingTests
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
 from ogive.methods.preparation.request import FitRequest
 from ogive.methods.preparation.source import MOST_LISTED_ROWS, Source, rare_weight
 from ogive.methods.preparation.special_codes import detect_codes, notes_on_codes
 from ogive.model.families.memberships import Trials
 from ogive.model.preparation_notes import FormulaNesting
-from ogive.model.terms.default_terms import column_terms
 from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.base import DenseEncoder, Policy
 from ogive.model.terms.factors import (
@@ -133,13 +129,15 @@ def formula_terms(formula: Formula, request: FitRequest, source: Source) -> tupl
     spared = set(source.columns).difference(
         *(columns_read[name] for name in nodes if name not in logical_factors)
     )
-    used = source if fills_missing else source.complete(spared)
+    tested = MissingTests.of(nodes.values(), source)
+    used = source if fills_missing else source.complete(spared | tested.columns)
 
     # Columns whose summaries are kept from before rows were dropped for lying outside a factor.
     with_all_levels: dict[str, Summary] = {}
     # In these columns no special codes are looked for. The option `classical` takes every number
     # as written, as R and Stata do.
     as_written = set(source.columns) if request.classical else _taken_as_they_are(nodes.values())
+    as_written |= tested.only_tested
     handled: set[tuple[str, float]] = set()  # codes that the formula treats explicitly
     # Dropping the rows in which one factor has no value can remove levels of another. So the
     # factors are evaluated again until no more rows are dropped.
@@ -150,7 +148,7 @@ def formula_terms(formula: Formula, request: FitRequest, source: Source) -> tupl
         codes = _without_codes(detected, handled)
         policy = Policy(fill_numbers=fills_missing, fill_levels=fills_missing, special=codes)
         # A plain term for each column. Its encoders read the table for the formula's factors.
-        base = column_terms(summaries, policy, as_typed)
+        base = tested.column_terms(summaries, policy, as_typed)
         scope = Scope(base, partial(_training_values, base, source, is_cbind))
         expansions = _expansions(base)
         factors = {
@@ -172,7 +170,7 @@ def formula_terms(formula: Formula, request: FitRequest, source: Source) -> tupl
             break
         used = kept
 
-    notes = [*formula.notes, *_nesting_notes(formula, factors), *encoder_notes(base, summaries)]
+    notes = [*formula.notes, *_nesting_notes(formula, factors), *tested.notes(base, summaries)]
     used = used.with_columns(summaries).with_notes(*notes, *notes_on_codes(codes, used))
     return used, _assemble_terms(formula, base, factors, expansions, used.rows.table)
 

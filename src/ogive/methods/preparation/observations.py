@@ -14,7 +14,7 @@ import numpy as np
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
-from ogive.inference.sampling_units import SamplingUnits
+from ogive.inference.sampling_units import SamplingUnits, Strata
 from ogive.model.families.memberships import (
     GroupMembership,
     Membership,
@@ -22,15 +22,17 @@ from ogive.model.families.memberships import (
     Trials,
     is_nested,
 )
-from ogive.model.model import Model, ModelSpecification
+from ogive.model.model import Model, ModelSpecification, read_offsets
 from ogive.model.terms.design import Terms
 from ogive.model.terms.factors import Curve, Number, evaluate
+from ogive.model.terms.formula.row_expression import RowExpression
 from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.matrix import Matrix, matrix_design
 from ogive.numerics.kernels.vectors import looked_up
 from ogive.solve.objectives.data import Block
 from ogive.tables.as_of import AsOf
 from ogive.tables.columns import Levels, Numbers
+from ogive.tables.combinations import columns_named
 from ogive.tables.notes import DropCause, DroppedRows
 from ogive.tables.summaries import Summary, summarise
 from ogive.tables.table import Table
@@ -43,6 +45,7 @@ _DESIGN_ROLES: Final = (
     "cluster",
     "matched",
     "strata",
+    "population",
     "imputations",
 )
 
@@ -62,11 +65,17 @@ class Roles:
     weights: str | None = None
     #: A survey's weights, under which each row is still one observation.
     sampling_weights: str | None = None
+    #: The offset's column, or else the text of its `offset_expression`.
     offset: str | None = None
+    offset_expression: RowExpression | None = None
     cluster: str | None = None
     #: The matched sets of a conditional logit.
     matched: str | None = None
     strata: str | None = None
+    #: How many sampling units the population has in each row's stratum.
+    population: str | None = None
+    #: The condition that a row must meet to be fitted. Its columns may be predictors too.
+    where: RowExpression | None = None
     #: In a stack of imputed tables, the number of each row's imputation.
     imputations: str | None = None
     #: The columns of each grouping that has random effects.
@@ -97,21 +106,43 @@ class Roles:
     @property
     def design_columns(self) -> list[str]:
         """The columns of weights, offsets, clusters and other groups, which are not predictors."""
-        names = (getattr(self, role) for role in _DESIGN_ROLES)
-        given = [name for name in names if name is not None]
-        return [*dict.fromkeys([*given, *chain(*self.groups)])]
+        names = (getattr(self, role) for role in _DESIGN_ROLES if role != "offset")
+        given = [columns_named(name) for name in names if name is not None]
+        return [*dict.fromkeys(chain(*given, self.offset_columns, *self.groups))]
+
+    @property
+    def offset_columns(self) -> ColumnSelection:
+        """The columns that any offset is read or computed from."""
+        if self.offset_expression is not None:
+            return self.offset_expression.columns
+        return {} if self.offset is None else {self.offset: False}
+
+    def offsets(self, table: Table) -> Floats | None:
+        """Each row's offset, if there is one."""
+        expression = self.offset_expression
+        return read_offsets(table, self.offset, expression.terms(table) if expression else None)
+
+    @property
+    def has_strata(self) -> bool:
+        """Whether variances are a survey's, whose sampling units count even if they have no rows.
+
+        A finite population, or a domain of weighted clusters, is one stratum if none are named.
+        """
+        is_domain = self.where and self.sampling_weights and self.cluster
+        return bool(self.strata or self.population or is_domain)
 
     @property
     def carried_columns(self) -> list[str]:
         """The columns that every chunk of rows must have, besides the target and the predictors."""
         as_of = self.as_of.column if self.as_of else None
         others = (name for name in (self.by, self.period, as_of) if name is not None)
-        return [*dict.fromkeys([*self.design_columns, *others, *self.text])]
+        tested = self.where.columns if self.where else ()
+        return [*dict.fromkeys([*self.design_columns, *others, *tested, *self.text])]
 
     @property
     def groups_rows(self) -> bool:
         """Whether rows were declared to belong together: in clusters, sets, strata or groups."""
-        return bool(self.cluster or self.matched or self.strata or self.groups)
+        return bool(self.cluster or self.matched or self.has_strata or self.groups)
 
     def candidate_predictors(self, names: Iterable[str]) -> list[str]:
         """The columns whose roles, if any, allow them to be predictors."""
@@ -146,7 +177,7 @@ class Observations:
     #: Only for binomial counts: the frequency weight of the table's row that each row came from.
     repeats: Floats | None = None
     #: The stratum of each of a survey's sampling units, also of those that have no row here.
-    strata: Ints | None = None
+    strata: Strata | None = None
     #: What `typed` counts dates back from.
     as_of: AsOf | None = None
 
@@ -302,7 +333,7 @@ class Observations:
             _require_defined(model_spec.features, inputs, self.table)
             design = model_spec.features.design(inputs, may_be_explicit)
             memberships = self._memberships(model_spec, inputs)
-        offset = None if model_spec.offset is None else self.table.numbers(model_spec.offset)
+        offset = None if model_spec.offset is None else model_spec.offsets(self.table)
         family = model_spec.groups.likelihood_family(model_spec.family)
         return Block(design, self.labels, family, self.weighted(factors), offset, memberships)
 

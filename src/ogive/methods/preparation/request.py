@@ -27,7 +27,14 @@ from ogive.solve.path import DEFAULT_STEPS
 from ogive.tables.columns import Label
 
 #: The options that call for sandwich standard errors.
-SANDWICH_OPTIONS: Final = ("cov", "cluster", "strata", "sampling_weights", "class_weight")
+SANDWICH_OPTIONS: Final = (
+    "cov",
+    "cluster",
+    "strata",
+    "population",
+    "sampling_weights",
+    "class_weight",
+)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ogive._util.version import __version__
 from ogive.inference.diagnostics import ComparedWithinSets, Overdispersion, RowsInNoLevel
 from ogive.inference.fit_description import LikelihoodEstimator
 from ogive.inference.results import Results
-from ogive.model.preparation_notes import ClassWeights
+from ogive.model.preparation_notes import ClassWeights, FilledValues, SingleUnitStrata, Subset
 from ogive.model.terms.factors import Curve, Factor, SparseBlock
 from ogive.model.terms.matrix import Matrix
 from ogive.report.wording.estimation import (
@@ -180,6 +180,10 @@ def _missing_values(results: Results) -> Iterator[str]:
             how = "fitted by an indicator" if has_indicator else "replaced by the mean"
             column = results.label_of(number.column)
             yield f"In {column}, {codes} stood for no value, and was {how}."
+    filled = [note.column for note in results.diagnostics if isinstance(note, FilledValues)]
+    if filled and results.study.missing != "fill":  # since the formula tests them with is.na()
+        columns = joined([*map(results.label_of, filled)])
+        yield f"Missing values of {columns} were replaced by the mean, and given an indicator."
     if results.study.missing == "fill":
         yield "Any missing values were filled and given indicators."
     elif results.study.missing == "impute" and count > 1:
@@ -214,6 +218,9 @@ def _intervals(results: Results) -> Iterator[str]:
         yield f"{intervals} are {how}, and p-values are {p_values}."
     else:
         yield f"{intervals} are Wald's{f', from {errors}' if errors else ''}."
+    if single := results.find(SingleUnitStrata):
+        count = "one stratum" if len(single.strata) == 1 else f"{len(single.strata):,} strata"
+        yield f"In {count} with a single sampling unit, that unit was centred on the grand mean."
     if covariance.uses_t:
         yield f"They use the t distribution with {degrees_of_freedom(covariance)}."
 
@@ -260,6 +267,16 @@ def _further_analyses(results: Results) -> Iterator[str]:
         )
 
 
+def _restriction(subset: Subset) -> str:
+    others = counted(subset.n_others, "other row")
+    if subset.is_domain:
+        return (
+            f"We analysed the domain where {subset.condition}, and kept the survey's {others} in "
+            "its design."
+        )
+    return f"We analysed only the rows where {subset.condition}, which leaves out {others}."
+
+
 def rows_used(results: Results) -> str:
     """How many rows were analysed, held out and dropped."""
     study = results.study
@@ -272,6 +289,8 @@ def rows_used(results: Results) -> str:
             held = round(sum(rates.support for rates in results.holdout.per_class))
     if held:
         sentence += f"; {held:,} more were held out for validation"
+    if subset := results.find(Subset):
+        sentence = f"{_restriction(subset)} {sentence}"
     if not results.dropped_rows:
         return f"{sentence}, and none was excluded."
     why = "for missing values" if study.dropped_only_incomplete else "as incomplete or unusable"

@@ -14,7 +14,9 @@ from typing import Final
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
 from ogive.model.preparation_notes import FormulaComparison, FormulaIdentity, FormulaRemovesNothing
+from ogive.model.terms.formula.row_expression import RowExpression
 from ogive.model.terms.formula.syntax import CATEGORIES, COMPARISONS, Node, bound, columns_in, parse
+from ogive.tables.combinations import combined_name
 
 MOST_TERMS: Final = 20_000
 _MOST_POWER: Final = 10
@@ -44,8 +46,10 @@ class Formula:
     #: Whether the target was wrapped as a category, and any reference that this gave it.
     is_categorical: bool
     reference: str | None
+    #: The column in `offset()`, or else the text of its expression.
     offset: str | None
-    #: The column in `strata()`, which names matched sets.
+    offset_expression: RowExpression | None
+    #: The column in `strata()`, or the combination of several, which names matched sets.
     matched: str | None
     random: list[RandomTerm]
     #: The columns that a minus sign takes away by name.
@@ -82,10 +86,12 @@ def parse_formula(text: str, names: tuple[str, ...], unclaimed: tuple[str, ...])
     if right.operator in COMPARISONS and right.arguments[0].operator == "+":
         algebra.notes.append(FormulaComparison(right.text))
     terms = sorted(algebra.sum(right).values(), key=len)
-    offset, matched = (_column_in(function, terms) for function in ("offset", "strata"))
+    offset = _offset(terms)
+    set_columns = _set_columns(terms)
     bars = [factor for term in terms for factor in term if factor.operator == "|"]
     random = [term for bar in bars for term in _random_terms(bar, terms, algebra.notes)]
-    apart = {offset, matched, *(name for term in random for name in term.columns)}
+    offset_columns = columns_in(offset, names) if offset else ()
+    apart = {*offset_columns, *set_columns, *(name for term in random for name in term.columns)}
     terms = [term for term in terms if not _stands_apart(term[0]) or len(term) > 1]
     terms = [
         term for term in terms if not any(f in algebra.dotted and f.value in apart for f in term)
@@ -96,8 +102,11 @@ def parse_formula(text: str, names: tuple[str, ...], unclaimed: tuple[str, ...])
         has_intercept=algebra.has_intercept,
         is_categorical=is_categorical,
         reference=reference,
-        offset=offset,
-        matched=matched,
+        offset=None if offset is None else name_of(offset),
+        offset_expression=RowExpression.of(offset, names)
+        if offset and not offset.is_name
+        else None,
+        matched=combined_name(set_columns) if set_columns else None,
         random=random,
         removed=algebra.removed,
         notes=algebra.notes,
@@ -173,16 +182,36 @@ def _unwrapped(target: Node) -> tuple[Node, bool, str | None]:
     return target, is_categorical, None if reference is None else reference.value
 
 
-def _column_in(function: str, terms: list[tuple[Node, ...]]) -> str | None:
-    """The column in a term such as offset(x) or strata(x); None if there is no such term."""
-    match calls := [term[0] for term in terms if len(term) == 1 and term[0].function == function]:
-        case []:
-            return None
-        case [Node(arguments=[column])] if column.is_name:
-            return name_of(column)
-    written = " + ".join(node.text for node in calls)
-    what = "An offset" if function == "offset" else "The matched sets"
-    raise InputError(f"{what} must be one column, so compute {written} beforehand.")
+def _calls(function: str, terms: list[tuple[Node, ...]]) -> list[Node]:
+    """The terms that are a call of `function`."""
+    return [term[0] for term in terms if len(term) == 1 and term[0].function == function]
+
+
+def _offset(terms: list[tuple[Node, ...]]) -> Node | None:
+    """The expression in offset(); as in R, the sum if there are several."""
+    offset = None
+    for call in _calls("offset", terms):
+        if len(call.children) != 1:
+            raise InputError(f"{call.text} needs one column or one expression.")
+        offset = Node("operator", "+", (offset, *call.children)) if offset else call.children[0]
+    return offset
+
+
+def _set_columns(terms: list[tuple[Node, ...]]) -> list[str]:
+    """The columns in strata(). Each combination of their values is a matched set."""
+    columns: list[str] = []
+    for call in _calls("strata", terms):
+        if call.keywords or not call.arguments:
+            raise InputError(f"{call.text} takes the columns that label the sets, and no more.")
+        for node in call.arguments:
+            while node.function in CATEGORIES and len(node.children) == 1:
+                node = node.children[0]
+            if not node.is_name:
+                raise InputError(
+                    f"Sets are labelled by columns, so compute {node.text} beforehand."
+                )
+            columns.append(node.value)
+    return list(dict.fromkeys(columns))
 
 
 class _Algebra:

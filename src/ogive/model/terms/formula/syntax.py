@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Final, Literal, NamedTuple
 
-from ogive._util.errors import InputError, option
+from ogive._util.errors import InputError
 
 #: A backtick inside a quoted name.
 _TICK: Final = "\\`"
@@ -283,7 +283,7 @@ class _Parser:
 _ARITHMETIC: Final = {
     **dict.fromkeys(["I", "as.numeric", "as.integer", "abs", "sign", "floor", "ceiling"], "x"),
     **dict.fromkeys(["exp", "expm1", "log2", "log10", "log1p", "sqrt", "square"], "x"),
-    **dict.fromkeys(["sin", "cos"], "x"),
+    **dict.fromkeys(["sin", "cos", "is.na"], "x"),
     **dict.fromkeys(["pmin", "pmax", "power"], "x y"),
     "log": "x base?",
     "ifelse": "test yes no",
@@ -332,6 +332,7 @@ _SYNONYMS: Final = {
     "ceil": "ceiling",
     "absolute": "abs",
     "as.double": "as.numeric",
+    **dict.fromkeys(["isna", "isnull", "isnan"], "is.na"),
 }
 #: Other libraries' names for parameters.
 _KEYWORDS: Final = {
@@ -342,7 +343,6 @@ _KEYWORDS: Final = {
 }
 #: Advice for functions that cannot be used, or not inside a term.
 _INSTEAD: Final = {
-    "is.na": f"Make a column of it, or for predictors give {option('missing', 'fill')}",
     "interaction": "Write a:b",
     "offset": "An offset is a term of its own",
     "strata": "Matched sets are a term of their own",
