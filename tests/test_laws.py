@@ -8,11 +8,12 @@ EACH_KIND = 0, 1, 3, 4, 6, 7, 10, 12, 14, 15, 21, 34, 38
 # overdispersed counts with weights; a random slope beside a separating level; rows of no weight,
 # left out for their codes or by a scorecard's bootstrap.
 HARD = 172, 624, 693, 426, 1585, 1632, 1980
+TWO_WAYS_AND_GEE = 57, 363
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ogive.DataWarning", "error::RuntimeWarning")
-@pytest.mark.parametrize("seed", [*EACH_KIND, *HARD])
+@pytest.mark.parametrize("seed", [*EACH_KIND, *HARD, *TWO_WAYS_AND_GEE])
 def test_no_law_is_broken(seed, tmp_path):
     assert laws.check(seed, tmp_path) == "held"
 

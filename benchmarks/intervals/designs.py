@@ -4,6 +4,7 @@ from functools import partial
 
 import studies
 from correlated import CORRELATED
+from finite_populations import FINITE_POPULATIONS
 from scipy import stats
 from targets import (
     Design,
@@ -284,6 +285,7 @@ SURVEYS = [
         SURVEY,
         studies=500,
     ),
+    *FINITE_POPULATIONS,
     Design(
         "Very uneven sampling weights",
         partial(studies.weighted, 300, 1.3),

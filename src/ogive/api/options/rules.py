@@ -134,6 +134,7 @@ FEATURES: Final = {
         needs=[ROWS_IN_MEMORY],
         excludes={
             Setting("strata"): "a survey's variance is that of its first-stage units alone",
+            Setting("population"): "a survey's variance is that of its first-stage units alone",
             Setting("correlation"): "a GEE needs clusters that are independent of each other",
             Setting("auto"): "the search weighs its evidence over independent clusters",
             Setting("scorecard"): "the bins' evidence is weighed over independent clusters",

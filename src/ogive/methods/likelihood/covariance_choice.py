@@ -5,7 +5,7 @@ skips the last two rows.
 
 | The fit has | Covariance |
 |---|---|
-| Strata | The survey design's |
+| Strata, a finite population, or a domain of weighted clusters | The survey design's |
 | Clusters in one way or two, or matched sets with sampling weights | Cluster-robust sandwich |
 | The option `cov`, sampling weights or class weights | Sandwich |
 | Random effects | One that allows for their estimated variances |
@@ -47,12 +47,13 @@ def choose_covariance(
     groups = problem.model_spec.groups
     # Matched sets, on whose totals the likelihood is conditioned, with sampling weights.
     is_sampled_in_sets = groups.conditioned_on and not rows.are_counts
-    if rows.clusters is not None and (roles.strata or roles.cluster or is_sampled_in_sets):
+    is_survey = rows.strata is not None
+    if rows.clusters is not None and (is_survey or roles.cluster or is_sampled_in_sets):
         units = rows.sampling_units(by_table_row=False)
         of_clusters: ClusterInfluence = influence
         if isinstance(estimate, GeeEstimate):
             of_clusters = GeeInfluence(estimate, influence.n_observations)
-        if roles.strata:
+        if is_survey:
             return survey_covariance(estimate, units, of_clusters, classical)
         return over_clusters(estimate, units, of_clusters, classical, method.cov)
     if method.cov or not has_plain_weights(problem):

@@ -52,11 +52,14 @@ OPERATIONS: Final[dict[str, Callable[..., Floats]]] = {
 }
 #: The operation that gives a coded variable's code.
 LEVEL: Final = "level"
+#: The operation that is 1 where a variable's cell is missing, even if it was filled; or where an
+#: expression has no value.
+MISSING: Final = "missing"
 #: The step functions, whose derivative is zero wherever it exists.
-_STEPS: Final = {*_COMPARISONS, "and", "floor", LEVEL}
+_STEPS: Final = {*_COMPARISONS, "and", "floor", LEVEL, MISSING}
 #: The number of arguments of each operation that does not take two.
 ARITIES: Final = {
-    **dict.fromkeys([LEVEL, "abs", "exp", "log", "sqrt", "floor", "sin", "cos"], 1),
+    **dict.fromkeys([LEVEL, MISSING, "abs", "exp", "log", "sqrt", "floor", "sin", "cos"], 1),
     "if": 3,
 }
 MOST_NESTING: Final = 100
@@ -69,7 +72,7 @@ class Apply(Record):
     arguments: list["Expression"]
 
     def __post_init__(self) -> None:
-        if self.operation not in (*OPERATIONS, LEVEL):
+        if self.operation not in (*OPERATIONS, LEVEL, MISSING):
             raise InputError(f"There is no operation {self.operation!r}.")
         if len(self.arguments) != ARITIES.get(self.operation, 2):
             raise InputError(f"{self.operation!r} has the wrong number of arguments.")
@@ -90,6 +93,10 @@ def evaluate(expression: Expression, inputs: Inputs) -> Floats:
         return inputs.levels(str(expression.arguments[0]))
     if inputs.anchor and expression.operation in _STEPS:
         inputs = inputs.anchor
+    if expression.operation == MISSING:
+        (tested,) = expression.arguments
+        cells = inputs.cells(tested) if isinstance(tested, str) else evaluate(tested, inputs)
+        return np.isnan(cells).astype(np.float64)
     arguments = [evaluate(argument, inputs) for argument in expression.arguments]
     with np.errstate(all="ignore"):
         values: Floats = OPERATIONS[expression.operation](*arguments)
@@ -140,6 +147,15 @@ def singles_out(expression: Expression, column: str, value: float, others: Seque
         if (holds[1:] == 1 - holds[0]).all():
             return True
     return any(singles_out(argument, column, value, others) for argument in expression.arguments)
+
+
+def tests_missing(expression: Expression, column: str) -> bool:
+    """Whether an expression asks if a dense variable is missing."""
+    if not isinstance(expression, Apply):
+        return False
+    if expression.operation == MISSING:
+        return expression.arguments == [column]
+    return any(tests_missing(argument, column) for argument in expression.arguments)
 
 
 def is_constant(expression: Expression) -> bool:
@@ -422,6 +438,11 @@ class Term(Record):
         if (variable := self.variable) is not None:
             return [variable]
         return list(dict.fromkeys(name for factor in self.factors for name in factor.columns()))
+
+    def tests_missing(self, column: str) -> bool:
+        """Whether a factor of it asks, as is.na() does, if a dense variable is missing."""
+        computed = (f for f in self.factors if isinstance(f, _OfExpression))
+        return any(tests_missing(factor.expression, column) for factor in computed)
 
     def variables(self) -> list[str]:
         """All the variables that it reads: its `columns`, or else its sparse block's."""
