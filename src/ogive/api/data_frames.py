@@ -122,9 +122,9 @@ def proportional_odds_tests(results: ResultsWithRows) -> "DataFrame":
 
 
 def group_effects(results: ResultsWithRows) -> "DataFrame":
-    """The random effects' conditional modes, with their standard errors."""
-    if not results.variance_components:
-        raise InputError("The model has no random effects, such as (1 | site).")
+    """The random effects' conditional modes, with their standard errors; or absorbed effects."""
+    if not (results.variance_components or results.model.groups.absorbed):
+        raise InputError("The model has no random effects, such as (1 | site), or absorbed ones.")
     return frame([*results.group_effects()])
 
 
@@ -142,6 +142,11 @@ def predict_intervals(
 ) -> "DataFrame":
     """Each row's probabilities with their confidence limits, keeping any index of the rows."""
     fit = _model_of_absolute_risks(results, "A prediction's interval")
+    if results.model.groups.absorbed:
+        raise InputError(
+            "A prediction's interval needs the error of its groups' absorbed effects, which their "
+            "few rows leave far from normal. Contrasts and marginal effects have intervals."
+        )
     delta_method = DeltaMethod(fit.model, fit.inference)
     chunks = results.model.dated(as_of).map_chunks(
         partial(_chunk_intervals, delta_method), data, reading
@@ -252,7 +257,7 @@ def _require_plain_rows(results: ResultsWithRows, what: str) -> None:
     """Raise InputError, naming `what`, unless the rows are independent and from one table."""
     if not results.model.groups.rows_are_independent or results.problem.imputations:
         raise InputError(
-            f"{what} weighs each row on its own, which matched sets, random effects and "
+            f"{what} weighs each row on its own, which matched sets, groups' effects and "
             "imputations do not allow."
         )
 

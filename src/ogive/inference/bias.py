@@ -16,7 +16,7 @@ parameters on the user's own columns. A *nominal* family is the binary or the mu
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Final, Literal, NamedTuple
+from typing import Final, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
@@ -101,10 +101,10 @@ def without_bias(estimate: Estimate, bias: Floats) -> Estimate:
     x = estimate.point.x
     size = np.linalg.norm(estimate.information_root @ x)
     if np.linalg.norm(estimate.information_root @ bias) < _SMALL_SHARE * size or estimate.is_map:
-        return _moved_to(estimate, x - bias)
+        return moved_to(estimate, x - bias)
     if estimate.likelihood.is_nominal:
-        return _bias_reduced(_moved_to(estimate, estimate.firth().point.x))
-    return _moved_to(estimate, x - first_order_bias(_moved_to(estimate, x - bias)))
+        return _bias_reduced(moved_to(estimate, estimate.firth().point.x))
+    return moved_to(estimate, x - first_order_bias(moved_to(estimate, x - bias)))
 
 
 def _bias_reduced(penalised: Estimate) -> Estimate:
@@ -122,12 +122,12 @@ def _bias_reduced(penalised: Estimate) -> Estimate:
         length = float(np.linalg.norm(estimate.information_root @ step))
         if not length < 0.9 * last_length:
             break
-        estimate = _moved_to(estimate, x - step)
+        estimate = moved_to(estimate, x - step)
         last_length = length
     return estimate
 
 
-def _moved_to(estimate: Estimate, x: Floats) -> Estimate:
+def moved_to(estimate: Estimate, x: Floats) -> Estimate:
     """The estimate at other working coordinates, with its stored objective and gradient."""
     return replace(estimate, point=estimate.point._replace(x=x))
 
@@ -144,6 +144,25 @@ class ConditionedCovariance(Covariance):
     of_slopes: Covariance
     #: The Jacobian of the whole model's working coordinates with respect to those of `slopes`.
     jacobian: Floats
+
+    @classmethod
+    def through(
+        cls, jacobian: Floats, slopes: Estimate, of_slopes: Covariance, rest: Floats | float = 0.0
+    ) -> Self:
+        """What the slopes' error passes on through a `jacobian`, plus an independent `rest`."""
+        return cls(
+            rest + jacobian @ of_slopes.full_matrix(slopes) @ jacobian.T,
+            of_slopes.kind,
+            of_slopes.df,
+            None if of_slopes.undetermined is None else jacobian @ of_slopes.undetermined,
+            of_slopes.diagnostics,
+            uses_likelihood=False,
+            df_method=of_slopes.df_method,
+            is_robust=of_slopes.is_robust,
+            slopes=slopes,
+            of_slopes=of_slopes,
+            jacobian=jacobian,
+        )
 
     def degrees_of_freedom(
         self, combinations: Combinations, estimate: EstimatingEquations
@@ -245,20 +264,9 @@ def conditioned(
     start = whole.point.x + gain @ (slopes.values[is_held] - combinations @ whole.point.x)
     constrained = _ConstrainedLikelihood(whole.likelihood, combinations)
     best = minimize(constrained, start, newton, _TOL, max_iter=200).point
-    estimate = _moved_to(whole, best.x)
+    estimate = moved_to(whole, best.x)
     conditional_covariance = covariance - gain @ cross.T
     jacobian = gain @ slopes.working_to_values[is_held]
-    slopes_covariance = of_slopes.full_matrix(slopes)
-    return estimate, ConditionedCovariance(
-        conditional_covariance + jacobian @ slopes_covariance @ jacobian.T,
-        of_slopes.kind,
-        of_slopes.df,
-        None if of_slopes.undetermined is None else jacobian @ of_slopes.undetermined,
-        of_slopes.diagnostics,
-        uses_likelihood=False,
-        df_method=of_slopes.df_method,
-        is_robust=of_slopes.is_robust,
-        slopes=slopes,
-        of_slopes=of_slopes,
-        jacobian=jacobian,
+    return estimate, ConditionedCovariance.through(
+        jacobian, slopes, of_slopes, conditional_covariance
     )

@@ -100,6 +100,10 @@ class BiasRemoved(Diagnostic, frozen=True):
     maximum_exists: bool
 
 
+class WidenedForBias(Diagnostic, frozen=True):
+    """The standard errors include the bias that a correction for absorbed effects leaves."""
+
+
 class SlopesFromUncodedRows(Diagnostic, frozen=True):
     """Codes such as -9 for "refused" hide a confounder, so slopes come from rows without them."""
 

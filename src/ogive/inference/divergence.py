@@ -5,7 +5,6 @@ their separation is read from the fit: as the parameters go to infinity along so
 information along it falls to zero, while Newton's steps keep their length.
 """
 
-from dataclasses import replace
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -87,6 +86,10 @@ def fit_by_newton(likelihood: Likelihood, solver: Solver) -> NewtonOutcome:
     nearly zero. Extreme values would stall the steps, so their rows only join once the other rows
     are fitted.
     """
+    rows = likelihood.data.subsample
+    if solver.name == "auto" and (coef := rows.family.regular_maximum(rows)) is not None:
+        point = likelihood.evaluate(likelihood.layout.parameters(coef))
+        return NewtonOutcome(point, np.empty((likelihood.size, 0)))
     ordinary = _ordinary_rows(likelihood.data)
     x = null_start(likelihood)
     start_likelihood = likelihood
@@ -125,6 +128,6 @@ def fit_by_newton(likelihood: Likelihood, solver: Solver) -> NewtonOutcome:
 
 def _fit_as_logit(likelihood: Likelihood) -> NewtonOutcome:
     """Fit the same model under the logit link."""
-    family = replace(likelihood.data.family, link=LOGIT)
+    family = likelihood.data.family.with_link(LOGIT)
     data = likelihood.data.relabelled(family, np.arange(family.n_classes))
     return fit_by_newton(Likelihood(data, likelihood.fit_intercept), Solver())

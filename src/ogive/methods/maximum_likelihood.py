@@ -268,6 +268,8 @@ def _information_criteria(result: LikelihoodEstimates, problem: Problem) -> _Fie
     if result.variance_components:  # a mixed model has no one null model to compare with
         return criteria
     null_loglik = float(totals @ np.log(totals / n_observations))
+    if problem.model_spec.groups.absorbed:  # the null model is a constant, as in fixest
+        return criteria | {"mcfadden": 1 - loglik / null_loglik}
     if not problem.model_spec.groups.rows_are_independent:
         # Matched sets: all coefficients zero, in the likelihood that is prepared already.
         zero = np.zeros_like(estimate.point.x)

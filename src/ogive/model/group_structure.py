@@ -39,6 +39,11 @@ class GroupStructure:
         """The column of the sets on whose numbers of events the likelihood is conditioned."""
         return None
 
+    @property
+    def absorbed(self) -> tuple[str, ...]:
+        """The names of the groupings whose groups each have an intercept that is estimated."""
+        return ()
+
     def likelihood_family(self, family: Family, is_classical: bool = False) -> Family:
         """The family whose likelihood is maximised, where each row's outcome follows `family`.
 
@@ -81,6 +86,25 @@ class RandomGroups(GroupStructure):
         return GLMM.over(family, is_classical=is_classical)
 
 
+@dataclass(frozen=True)
+class AbsorbedGroups(GroupStructure):
+    """Each group of some `groupings` has its own intercept. The model's terms list them."""
+
+    groupings: tuple[str, ...]
+    title = "absorbed effects"
+    rows_are_independent = False
+    has_intercept = False
+
+    @property
+    def absorbed(self) -> tuple[str, ...]:
+        return self.groupings
+
+    def likelihood_family(self, family: Family, is_classical: bool = False) -> Family:
+        from ogive.model.families.absorbed import AbsorbedEffects  # which prediction does not need
+
+        return AbsorbedEffects.over(family)
+
+
 INDEPENDENT_ROWS: Final = GroupStructure()
 RANDOM_GROUPS: Final = RandomGroups()
 
@@ -90,5 +114,7 @@ def group_structure(features: Features, matched: str | None) -> GroupStructure:
     if matched is not None:
         return MatchedSets(matched)
     if isinstance(features, Terms) and features.random:
+        if features.random[0].is_absorbed:
+            return AbsorbedGroups(tuple(grouping.name for grouping in features.random))
         return RANDOM_GROUPS
     return INDEPENDENT_ROWS

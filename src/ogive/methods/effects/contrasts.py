@@ -15,7 +15,7 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
-from ogive.inference.delta_method import RiskSums, risk_link, weighted_risks
+from ogive.inference.delta_method import RiskSums, risk_link
 from ogive.inference.diagnostics import (
     ContrastsWithoutLimits,
     NoAbsoluteRisks,
@@ -72,9 +72,10 @@ def contrast(
     sums_by_table: list[_Sums] = []
     if fit.has_risks:
         for problem, model in fit.imputed_fits():
-            population = Population.of(problem, model, "A standardised risk")
+            population = Population.of(problem, model, "A standardised risk", fit.absorbed)
             sum_risks = partial(_summed_risks, population, column, pairs, by)
-            sums_by_table.append(problem.source.reduce(sum_risks, problem.source.columns))
+            source = population.source(problem)
+            sums_by_table.append(source.reduce(sum_risks, source.columns))
     levels = {level for table in sums_by_table for level, *_ in table} or subgroups.keys()
     has_random_slope = any(column in varying.columns() for _, varying in fit.terms.varying)
 
@@ -185,9 +186,9 @@ def _summed_risks(
         rows = all_rows.take(members)
         weights = all_weights[members]
         units = all_units and all_units.take(members)
-        before = weighted_risks(rows.setting({column: pairs[0][0]}), weights)
+        before = population.risks(rows.setting({column: pairs[0][0]}), weights)
         for start, end in pairs:
-            after = weighted_risks(rows.setting({column: end}), weights)
+            after = population.risks(rows.setting({column: end}), weights)
             sums[level, start, end] = RiskSums.of([before, after], weights, units)
     return sums
 

@@ -16,14 +16,22 @@ import numpy as np
 from ogive._util.arrays import Floats
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
-from ogive.inference.delta_method import DeltaMethod, linear_prediction
+from ogive.inference.delta_method import (
+    DeltaMethod,
+    WeightedRisks,
+    linear_prediction,
+    weighted_risks,
+)
 from ogive.inference.diagnostics import Extrapolation
 from ogive.inference.intervals import IntervalEstimates
 from ogive.inference.reported_effects import EffectScale, Measure
 from ogive.inference.sampling_units import SamplingUnits
+from ogive.methods.effects.absorbed_risks import AbsorbedRisks
+from ogive.methods.likelihood.absorbed import has_long_groups
 from ogive.methods.preparation.automatic_terms import level_named
 from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.problem import Problem
+from ogive.methods.preparation.source import Source
 from ogive.model.model import Model
 from ogive.model.scenarios import Scenario, Value, synthetic_inputs
 from ogive.model.terms.design import Terms
@@ -85,8 +93,30 @@ class FittedModel(DeltaMethod):
         """The columns that the model reads, in the `rows`."""
         return self.scenario.inputs
 
+    @property
+    def has_risks(self) -> bool:
+        """Whether mean risks can be estimated. Absorbed effects need long groups for that."""
+        if self.model.groups.absorbed:
+            return self.problem.request.classical or has_long_groups(self.problem)
+        return super().has_risks
+
+    @cached_property
+    def absorbed(self) -> AbsorbedRisks | None:
+        """What gives the mean risks, if the model has absorbed effects."""
+        return AbsorbedRisks(self.problem, self.model) if self.model.groups.absorbed else None
+
+    def _from_variance_components(
+        self, by_covariances: Floats
+    ) -> tuple[float | Floats, float | Floats]:
+        if by_covariances.shape[-1] and self.absorbed:
+            return 0.0, self.absorbed.variances(by_covariances)
+        return super()._from_variance_components(by_covariances)
+
     def imputed_fits(self) -> Iterator[tuple[Problem, Model]]:
         """Yield each imputed table's problem and model; without imputations, just the one pair."""
+        if not self.problem.imputations:
+            yield self.problem, self.model
+            return
         estimates = self.inference.estimates()
         for problem, estimate in zip(self.problem.per_imputation(), estimates, strict=True):
             yield problem, replace(self.model, layers=[estimate.coefficients(self.terms.width)])
@@ -229,24 +259,40 @@ class Population:
     class_factors: Floats | None
     #: For binomial counts, whether whole rows were sampled, rather than their single trials.
     samples_table_rows: bool
+    #: Only for absorbed effects, whose rows are all in one chunk.
+    absorbed: AbsorbedRisks | None
 
     @classmethod
-    def of(cls, problem: Problem, model: Model, what: str) -> Self:
+    def of(
+        cls, problem: Problem, model: Model, what: str, absorbed: AbsorbedRisks | None = None
+    ) -> Self:
         """The population of a fit. Except under `classical`, any class weights are undone.
 
         If they cannot be, it raises an InputError that begins with `what`, the quantity asked for.
         """
         source = problem.source
         if problem.request.classical:
-            return cls(model, True, problem.class_factors, False)
+            return cls(model, True, problem.class_factors, False, absorbed)
         if problem.class_factors is not None:
             model = _without_class_weights(problem, model, what)
         has_trials = source.rows.repeats is not None
-        return cls(model, False, None, has_trials and not source.is_cross_tabulation)
+        return cls(model, False, None, has_trials and not source.is_cross_tabulation, absorbed)
+
+    def source(self, problem: Problem) -> Source:
+        """The rows of a problem over which risks are averaged."""
+        return self.absorbed.source if self.absorbed else problem.source
 
     def scenario(self, rows: Observations) -> Scenario:
         """A chunk of rows as they were observed, ready to have columns changed."""
+        if self.absorbed:
+            return self.absorbed.scenario(rows)
         return Scenario.observed(self.model, rows.table)
+
+    def risks(self, scenario: Scenario, weights: Floats) -> WeightedRisks:
+        """The weighted sum of a scenario's risks, with its derivatives."""
+        if self.absorbed:
+            return self.absorbed.weighted_risks(scenario, weights)
+        return weighted_risks(scenario, weights)
 
     def weights(self, rows: Observations) -> Floats:
         """Each row's weight in an average."""
@@ -255,7 +301,11 @@ class Population:
 
     def units(self, rows: Observations) -> SamplingUnits | None:
         """The units in which some rows were sampled; None if they are taken as fixed."""
-        return None if self.is_fixed else rows.sampling_units(self.samples_table_rows)
+        if self.is_fixed:
+            return None
+        if self.absorbed and rows.clusters is None:
+            return self.absorbed.units(rows)
+        return rows.sampling_units(self.samples_table_rows)
 
 
 def _without_class_weights(problem: Problem, model: Model, what: str) -> Model:

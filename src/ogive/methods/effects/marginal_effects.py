@@ -14,8 +14,8 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from ogive._util.arrays import Floats
-from ogive._util.errors import InputError
-from ogive.inference.delta_method import Prediction, RiskSums, weighted_risks
+from ogive._util.errors import InputError, option
+from ogive.inference.delta_method import Prediction, RiskSums
 from ogive.inference.reported_effects import MarginalEffect
 from ogive.methods.effects.fitted_model import FittedModel, Population
 from ogive.methods.preparation.observations import Observations
@@ -57,17 +57,23 @@ class _Comparison(NamedTuple):
 
 def marginal_effects(fit: FittedModel) -> list[MarginalEffect]:
     """The effect of each numeric column and level: on the event, or on each of over two classes."""
+    if not fit.has_risks and fit.model.groups.absorbed:
+        raise InputError(
+            "A marginal effect needs each group's own risk, which groups of under 7 rows do not "
+            "show. Give them a random effect, as in (1 | firm), or ask for the uncorrected "
+            f"estimate with {option('classical', True)}."
+        )
     if not fit.has_risks:
         raise InputError(
             "A marginal effect needs each level's own risk, which levels so small do not show. "
             "Give them a random effect, as in (1 | site), in place of their term."
         )
-    population = Population.of(fit.problem, fit.model, "A marginal effect")
+    population = Population.of(fit.problem, fit.model, "A marginal effect", fit.absorbed)
     comparisons = list(_comparisons(fit))
     if not comparisons:
         return []
     sum_changes = partial(_summed_changes, population, comparisons)
-    sources = [table.source for table in fit.problem.per_imputation()]
+    sources = [population.source(table) for table in fit.problem.per_imputation()]
     sums = reduce(summed, (source.reduce(sum_changes, source.columns) for source in sources))
     # Each comparison's mean change, with its derivative for the delta method.
     means = Prediction.concatenated(
@@ -147,8 +153,9 @@ def _summed_changes(
         for comparison in of_one_column:
             before, after, size = comparison.scenarios(rows)
             per_unit = np.nan_to_num(weights / size, copy=False)
-            start = start or weighted_risks(before, per_unit)  # the levels share their reference
-            sums.append(RiskSums.of([weighted_risks(after, per_unit).minus(start)], weights, units))
+            start = start or population.risks(before, per_unit)  # levels share their reference
+            change = population.risks(after, per_unit).minus(start)
+            sums.append(RiskSums.of([change], weights, units))
         return sums
 
     by_column = [list(group) for _, group in groupby(comparisons, attrgetter("column"))]

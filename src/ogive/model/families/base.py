@@ -18,8 +18,8 @@ A *block* is some rows in memory, with their design matrix, labels and weights; 
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Final, Literal, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Final, Literal, Protocol, Self
 
 import numpy as np
 
@@ -243,6 +243,10 @@ class Family(ABC):
         """The block's design without what the likelihood ignores, such as a matched set's mean."""
         return block.design
 
+    def regular_maximum(self, block: BlockLike) -> Floats | None:
+        """The coefficients at a finite maximum, if the family has a quicker way that finds one."""
+        return None
+
     def refined_start(self, block: BlockLike, coef: Floats, fit_intercept: bool) -> Floats:
         """Starting values for this family's fit, from the estimate of its `independent_family`."""
         return coef
@@ -252,7 +256,7 @@ class Family(ABC):
         return self
 
     def n_variance_parameters(self, block: BlockLike) -> int:
-        """How many variance parameters are estimated, beside those of `parameter_groups`."""
+        """How many variances or absorbed effects are estimated, beside the `parameter_groups`."""
         return 0
 
     def variance_components(self, block: BlockLike, coef: Floats) -> list[VarianceComponent]:
@@ -286,6 +290,10 @@ class Family(ABC):
     def non_proportional(self) -> "Family | None":
         """The family with slopes for each threshold, to test proportional odds; or None."""
         return None
+
+    def with_link(self, link: Link) -> Self:
+        """The same family under another link."""
+        return replace(self, link=link)
 
     def is_valid(self, coef: Floats) -> bool:
         """Whether coefficients, as from a model file, meet the family's constraints."""

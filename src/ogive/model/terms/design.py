@@ -145,8 +145,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     """The `encoders` by which a model reads a table, and the `terms` that it makes of them.
 
     The design X is the terms' columns in order. Coefficients have shape (linear predictors,
-    `width`), with the intercept first. The `random` effects add to the linear predictors as they
-    are, and have no place in the design.
+    `width`), with the intercept first. The groups' effects, which are `random` or else all
+    absorbed, add to the linear predictors as they are, and have no place in the design.
     """
 
     encoders: list[Encoder]
@@ -172,6 +172,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         size = len(self.terms) - len(others) + sum(map(self._lookup_size, others))
         if size > MOST_COLUMNS:
             raise InputError(f"The terms make {size:,} columns; the limit is {MOST_COLUMNS:,}.")
+        if len({grouping.is_absorbed for grouping in self.random}) > 1:
+            raise InputError("A model cannot have both absorbed and random effects.")
         for grouping, varying in self.varying:
             if {len(effects) for effects in grouping.effects} - {varying.width - grouping.first}:
                 raise InputError(f"The effects of {grouping.name!r} do not match its terms.")

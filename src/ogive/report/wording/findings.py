@@ -53,11 +53,13 @@ from ogive.inference.diagnostics import (
     SlopesDiffer,
     SlopesFromUncodedRows,
     SlopesUntestable,
+    SmallLevelsBias,
     StrataAlone,
     UnboundedProfile,
     UncorrectedOverdispersion,
     Unestimable,
     UnestimableContrasts,
+    WidenedForBias,
     Withheld,
     ZeroVariance,
 )
@@ -189,6 +191,7 @@ def _(note: SeparatedExtremeRows, model: Model) -> str:
 @worded.register
 def _(aliased: Aliased, model: Model) -> str:
     sets = "" if model.groups.has_intercept else "the sets or with "
+    sets = "the absorbed groups or with " if model.groups.absorbed else sets
     return f"Left out as aliased with {sets}earlier terms: {listed(aliased.terms, 10)}."
 
 
@@ -204,6 +207,14 @@ def _(note: Unestimable, model: Model) -> str:
 @worded.register
 def _(bias: BiasRemoved, model: Model) -> str:
     switch = f"; {option('classical', True)} gives that estimate" if bias.maximum_exists else ""
+    if model.groups.absorbed:
+        remedy = "have that bias taken off"
+        if bias.remedy == "conditioning":
+            remedy = f"are conditional on the number of events in each group of {bias.column!r}"
+        return (
+            "With an intercept for each group, maximum likelihood would exaggerate the "
+            f"{effect(model)}s{switch}. Those here {remedy}."
+        )
     match bias.remedy:
         case "conditioning":
             return (
@@ -216,6 +227,14 @@ def _(bias: BiasRemoved, model: Model) -> str:
                 "With so many coefficients for these rows, maximum likelihood would exaggerate "
                 f"the {effect(model)}s{switch}. Those here have that bias taken off."
             )
+
+
+@worded.register
+def _(note: WidenedForBias, model: Model) -> str:
+    return (
+        f"The groups of {note.column!r} are so many for their length that the correction leaves "
+        "a bias near the sampling error, or above it. The standard errors are widened by its size."
+    )
 
 
 @worded.register
@@ -400,6 +419,14 @@ def _why_withheld(cause: Withheld) -> str:
 
 @worded.register
 def _(cause: Withheld, model: Model) -> str:
+    if model.groups.absorbed and isinstance(cause, SmallLevelsBias):
+        return (
+            f"There are no standard errors, intervals or tests: the groups of {cause.column!r} "
+            f"have under 7 rows on average, so their intercepts exaggerate the {effect(model)}s. "
+            "Only conditioning removes that bias, and it needs the logit link, each group inside "
+            "one cluster and under one sampling weight, slopes that do not separate the classes, "
+            "and long groups in any other absorbed column. A random effect is another way."
+        )
     return f"There are no standard errors, intervals or tests: {_why_withheld(cause)}."
 
 
@@ -473,6 +500,7 @@ def _(note: Extrapolation, model: Model) -> str:
 def _(note: NoAbsoluteRisks, model: Model) -> str:
     is_matched = not model.groups.has_absolute_risks
     sets = model.groups.title if is_matched else "small levels with their own intercepts"
+    sets = "absorbed groups of under 7 rows" if model.groups.absorbed else sets
     return (
         f"{capitalised(sets)} show no risks, so a contrast has only its conditional "
         f"{EffectScale.of(model.family).name}."

@@ -1,8 +1,8 @@
 """Expanding a formula into terms, by the algebra of Wilkinson and Rogers (1973) as R has it.
 
 So a * b is a + b + a:b, a / b is a + a:b, and (a + b + c) ^ 2 has all the two-way interactions. A
-term is a tuple of factors, which are still unevaluated nodes. Offsets, `strata()` and lme4's random
-terms are set apart from the rest.
+term is a tuple of factors, which are still unevaluated nodes. Offsets, `strata()`, lme4's random
+terms and fixest's absorbed groupings are set apart from the rest.
 """
 
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Final
 
 from ogive._util.diagnostic import Diagnostic
-from ogive._util.errors import InputError, option
+from ogive._util.errors import InputError
 from ogive.model.preparation_notes import FormulaComparison, FormulaIdentity, FormulaRemovesNothing
 from ogive.model.terms.formula.syntax import CATEGORIES, COMPARISONS, Node, bound, columns_in, parse
 
@@ -20,6 +20,10 @@ MOST_TERMS: Final = 20_000
 _MOST_POWER: Final = 10
 _MOST_PRODUCT: Final = 30
 _PRODUCTS: Final = (":", "*", "/", "%in%", "**")
+_BARS: Final = (
+    "Absorbed effects follow one bar, as in y ~ x | firm + year. Random effects go in brackets, "
+    "as in (1 | group), and the logical or goes inside I()."
+)
 
 #: Each term's factors as they were written, under the set of their names.
 _Terms = dict[frozenset[str], tuple[Node, ...]]
@@ -48,6 +52,8 @@ class Formula:
     #: The column in `strata()`, which names matched sets.
     matched: str | None
     random: list[RandomTerm]
+    #: The columns of each grouping after a bar, whose effects are absorbed.
+    absorbed: list[tuple[str, ...]]
     #: The columns that a minus sign takes away by name.
     removed: list[str]
     #: Notes on what is legal but rarely meant.
@@ -76,6 +82,7 @@ def parse_formula(text: str, names: tuple[str, ...], unclaimed: tuple[str, ...])
     if tree.operator != "~" or tree.arguments[0].operator == "~":
         raise InputError("The formula cannot be read. Its form is: target ~ a + b * c")
     left, right = tree.arguments
+    right, absorbed = _split_at_bar(right)
     target, is_categorical, reference = _unwrapped(left)
     in_target = columns_in(target, names)
     algebra = _Algebra([name for name in unclaimed if name not in in_target])
@@ -85,7 +92,12 @@ def parse_formula(text: str, names: tuple[str, ...], unclaimed: tuple[str, ...])
     offset, matched = (_column_in(function, terms) for function in ("offset", "strata"))
     bars = [factor for term in terms for factor in term if factor.operator == "|"]
     random = [term for bar in bars for term in _random_terms(bar, terms, algebra.notes)]
-    apart = {offset, matched, *(name for term in random for name in term.columns)}
+    apart = {
+        offset,
+        matched,
+        *(name for term in random for name in term.columns),
+        *chain(*absorbed),
+    }
     terms = [term for term in terms if not _stands_apart(term[0]) or len(term) > 1]
     terms = [
         term for term in terms if not any(f in algebra.dotted and f.value in apart for f in term)
@@ -99,10 +111,23 @@ def parse_formula(text: str, names: tuple[str, ...], unclaimed: tuple[str, ...])
         offset=offset,
         matched=matched,
         random=random,
+        absorbed=absorbed,
         removed=algebra.removed,
         notes=algebra.notes,
         nested=algebra.nested,
     )
+
+
+def _split_at_bar(right: Node) -> tuple[Node, list[tuple[str, ...]]]:
+    """The terms of x + z | firm + year, and the columns of each absorbed grouping."""
+    if right.operator != "|" or right.is_bracketed:
+        return right, []
+    terms, groups = right.arguments
+    summands = _summands(groups)
+    if right.is_doubled or any(sign == "-" for sign, _ in summands):
+        raise InputError(f"A formula has no place for {right.text}. {_BARS}")
+    absorbed = [columns for _, part in summands for columns in _groupings(part, right)]
+    return terms, list({frozenset(columns): columns for columns in absorbed}.values())
 
 
 def _stands_apart(factor: Node) -> bool:
@@ -135,12 +160,15 @@ def _random_terms(
 
 
 def _groupings(node: Node, bar: Node) -> list[tuple[str, ...]]:
-    """The columns of each grouping on the right of a bar. `a / b` gives `a` and `a:b`."""
+    """The columns of each grouping on the right of a bar. `a / b` gives `a` and `a:b`.
+
+    As in fixest, `a ^ b` is `a:b`.
+    """
     if node.function in CATEGORIES and len(node.children) == 1:
         return _groupings(node.children[0], bar)
     if node.is_name and node.text != ".":
         return [(node.value,)]
-    if node.operator not in (":", "/"):
+    if node.operator not in (":", "/", "**"):
         raise InputError(
             f"In ({bar.text}), the groups must be a column, a:b or a/b. The logical or goes "
             "inside I()."
@@ -271,12 +299,7 @@ class _Algebra:
     def _factors(self, node: Node) -> list[Node]:
         """The factors that a leaf stands for: itself, or each column if it is a dot."""
         if node.operator == "|" and not node.is_bracketed:
-            raise InputError(
-                f"A formula has no place for {node.text}. For a fixed effect of each group, "
-                "condition on the groups with strata(group) or "
-                f"{option('matched')}; or write C(group) if they are few and large. Random effects "
-                "go in brackets, as in (1 | group), and the logical or goes inside I()."
-            )
+            raise InputError(f"A formula has no place for {node.text}. {_BARS}")
         if node.kind in ("number", "text", "list") or node.operator == "~":
             raise InputError(f"A formula has no place for {node.text}. Arithmetic goes inside I().")
         if (node.kind, node.value) == ("name", "."):

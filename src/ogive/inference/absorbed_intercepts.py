@@ -1,0 +1,39 @@
+"""The absorbed groups' intercepts, as `Analysis.group_effects` and the JSON list them."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from ogive.inference.intervals import Inference
+from ogive.model.families.absorbed import Profile
+from ogive.model.model import Model
+
+
+def absorbed_intercepts(model: Model, inference: Inference) -> Iterator[dict[str, Any]]:
+    """Yield each group's effect. The first grouping's include the constant, and others' average 0.
+
+    A standard error is given the slopes and the other groupings' effects. A group that was dropped
+    for having one outcome has none.
+    """
+    likelihood = inference.estimate.likelihood
+    profile: Profile = likelihood.data.in_memory.prepared
+    coef = likelihood.coefficients(inference.estimate.point.x)
+    errors = np.sqrt(profile.expected_projection(coef).inverses)
+    constant = model.layers[0][0, 0]
+    for grouping, span in zip(model.terms.random, profile.groupings.spans, strict=True):
+        estimates = (grouping.table[:-1, 0] + constant).tolist()
+        constant = 0.0
+        name = grouping.name
+        # The profile does not know of dropped groups after the last that was fitted.
+        for level, value, se in zip_longest(
+            grouping.group_names(), estimates, errors[span].tolist()
+        ):
+            yield {
+                "group": name,
+                "level": level,
+                "term": "Intercept",
+                "estimate": value,
+                "se": se or None,
+            }

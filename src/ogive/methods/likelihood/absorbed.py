@@ -1,0 +1,327 @@
+"""Inference with absorbed effects, without the bias that estimating the effects leaves.
+
+An intercept for each group of T rows moves the slopes away from 0 by a share of about 1 / T,
+however many groups there are (Neyman and Scott, 1948). The first row that applies decides:
+
+| The groups are | Remedy |
+|---|---|
+| Long, so that a correction leaves little | Fernández-Val and Weidner's (2016) correction |
+| Such that a logit can be conditioned on them | Chamberlain's (1980) conditional likelihood |
+| Long, but so many that what it leaves would show | The correction, with wider intervals |
+| Short | None: there are no standard errors, intervals or tests |
+
+The option `classical` keeps the plain estimate. The *finest* grouping has the most groups.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Final
+
+import msgspec
+import numpy as np
+
+from ogive._util.arrays import Floats, Ints
+from ogive._util.errors import FitError, InputError
+from ogive.inference.bias import Bias, ConditionedCovariance, moved_to
+from ogive.inference.covariance import Covariance
+from ogive.inference.diagnostics import WidenedForBias
+from ogive.inference.estimate import Estimate, maximum_likelihood
+from ogive.inference.influence import LikelihoodInfluence
+from ogive.inference.leverage import MANY_UNITS
+from ogive.inference.likelihood import Likelihood
+from ogive.inference.sampling_units import SamplingUnits
+from ogive.inference.sandwich import clustered
+from ogive.methods.likelihood.covariance_choice import (
+    choose_covariance,
+    has_plain_weights,
+    observation_weights,
+)
+from ogive.methods.preparation.problem import Problem
+from ogive.methods.preparation.request import MaximumLikelihood
+from ogive.model.families.absorbed import PROJECTION_TOL, Profile, columns_of
+from ogive.model.families.matched import ConditionalLogit
+from ogive.model.families.memberships import SetMembership, is_nested, renumbered
+from ogive.model.model import Model
+from ogive.numerics.matrices.explicit import of_matrix
+from ogive.numerics.projection import Groupings, Projection
+from ogive.solve.objectives.data import Block
+
+#: Groups are long if their mean number of observations rounds to 7 or more.
+_LONG_GROUP: Final = 6.5
+#: What a correction may leave, in standard errors, by the estimate of `_bias_left`.
+_MOST_BIAS_LEFT: Final = 0.75
+#: Beside the grouping that is conditioned on, others get an indicator for each group. They must
+#: have few groups, and such long ones that their own bias is under `_NOTICEABLE_BIAS`.
+_MOST_INDICATORS: Final = 500
+_NOTICEABLE_BIAS: Final = 0.5  # in standard errors
+_SHRUNK_STEPS: Final = 100
+
+
+def _profile_of(estimate: Estimate) -> tuple[Profile, Floats]:
+    """An estimate's `Profile`, and its coefficients on that profile's columns."""
+    likelihood = estimate.likelihood
+    return likelihood.data.in_memory.prepared, likelihood.coefficients(estimate.point.x)
+
+
+def _group_counts(problem: Problem) -> Ints:
+    """How many groups each grouping has in the rows that are fitted."""
+    profile: Profile = problem.data.in_memory.prepared
+    spans = profile.groupings.spans
+    return np.array([np.count_nonzero(profile.group_weights[span]) for span in spans])
+
+
+def _mean_sizes(problem: Problem) -> Floats:
+    """The mean number of observations in a group of each grouping."""
+    source = problem.source
+    return source.total_weight / source.weight_per_observation / _group_counts(problem)
+
+
+def has_long_groups(problem: Problem) -> bool:
+    """Whether every grouping's groups are long enough for corrections of order 1 / T."""
+    return bool(_mean_sizes(problem).min() >= _LONG_GROUP)
+
+
+def finest_grouping(problem: Problem) -> int:
+    """The index of the grouping with the most groups."""
+    return int(_group_counts(problem).argmax())
+
+
+def _finest_codes(problem: Problem) -> Ints:
+    profile: Profile = problem.data.in_memory.prepared
+    return profile.groupings.codes[finest_grouping(problem)]
+
+
+def absorbed_inference(
+    estimate: Estimate, problem: Problem, method: MaximumLikelihood
+) -> tuple[Estimate, Covariance, Bias | None]:
+    """The estimate to report in place of a plain `estimate`, its covariance, and its remedy."""
+    if problem.request.classical:
+        return *_with_covariance(estimate, problem, method), None
+    column = problem.model_spec.groups.absorbed[finest_grouping(problem)]
+    is_long = has_long_groups(problem)
+    bias = _first_order_bias(estimate, problem)
+    bias_left = _bias_left(estimate, bias)
+    leaves_little = np.linalg.norm(estimate.information_root @ bias_left) < _MOST_BIAS_LEFT
+    if not (is_long and leaves_little) and (conditional := _conditional(estimate, problem, method)):
+        return *conditional, Bias("conditioning", column)
+    if not is_long:
+        return estimate, Covariance(), Bias(None, column)
+
+    corrected = moved_to(estimate, estimate.point.x - bias)
+    clusters = problem.source.rows.clusters
+    n_units = _group_counts(problem).max() if clusters is None else len(np.unique(clusters))
+    if _is_robust(problem, method) and (n_units < MANY_UNITS or method.cov == "HC3"):
+        # A jackknife's refits are maxima, and so must be compared with the maximum.
+        _, covariance = _with_covariance(estimate, problem, method)
+    else:
+        corrected, covariance = _with_covariance(corrected, problem, method)
+    covariance = replace(covariance, uses_likelihood=False)
+    if not leaves_little:
+        covariance = replace(
+            covariance,
+            matrix=covariance.full_matrix(corrected) + np.outer(bias_left, bias_left),
+            diagnostics=[*covariance.diagnostics, WidenedForBias(columns=(column,))],
+        )
+    return corrected, covariance, Bias("correction", column)
+
+
+def _is_robust(problem: Problem, method: MaximumLikelihood) -> bool:
+    """Whether the covariance is a sandwich or a jackknife, as it is by default for counts."""
+    rows = problem.source.rows
+    has_counts = rows.repeats is not None and not problem.request.classical
+    is_asked = method.cov is not None or rows.clusters is not None
+    return is_asked or has_counts or not has_plain_weights(problem)
+
+
+def _with_covariance(
+    estimate: Estimate, problem: Problem, method: MaximumLikelihood
+) -> tuple[Estimate, Covariance]:
+    """An estimate and its covariance.
+
+    Without clusters, a sandwich's units are the finest groups. One over single rows would be too
+    small, since each row has a part in its group's effect (Stock and Watson, 2008).
+    """
+    if not _is_robust(problem, method):
+        return estimate, Covariance()
+    estimate = _on_projected_columns(estimate)
+    is_textbook = problem.request.classical and method.cov != "HC3"
+    if problem.source.rows.clusters is not None or is_textbook:
+        return estimate, choose_covariance(estimate, problem, method, None)
+    units = SamplingUnits.of_clusters(_finest_codes(problem))
+    influence = LikelihoodInfluence(estimate, observation_weights(problem))
+    return estimate, clustered(estimate, units, influence, problem.request.classical, method.cov)
+
+
+def _on_projected_columns(estimate: Estimate) -> Estimate:
+    """The same estimate on the columns M, by which a row's score allows for the effects' error.
+
+    The effects go into the offset, where they also start any refit.
+    """
+    if estimate.separation is not None:
+        return estimate
+    profile, coef = _profile_of(estimate)
+    rows = estimate.likelihood.data.in_memory
+    design = profile.within(coef)
+    offset = profile.at(coef).eta - design.linear_predictors(coef).ravel()
+    working = Block(design, rows.labels, rows.family, rows.weights, offset, rows.memberships)
+    return replace(estimate, likelihood=Likelihood(working, fit_intercept=False))
+
+
+def effect_errors(problem: Problem, profile: Profile, coef: Floats) -> tuple[Projection, Floats]:
+    """The projection at some slopes, and the variance of each group's effect given all else."""
+    projection = profile.expected_projection(coef)
+    if has_plain_weights(problem):
+        return projection, projection.inverses
+    of_scores = profile.groupings.totals(projection.weights * profile.weights)
+    return projection, of_scores * projection.inverses**2
+
+
+@np.errstate(over="ignore", invalid="ignore")  # in rows without information
+def row_skews(profile: Profile, projection: Projection, coef: Floats) -> Floats:
+    """Each row's z = w F''/F', where w is its weight in the `projection`."""
+    skews = projection.weights * profile.link.log_density_derivative(profile.at(coef).eta)
+    return np.where(projection.weights > 0, skews, 0.0)
+
+
+def _first_order_bias(estimate: Estimate, problem: Problem) -> Floats:
+    """-H⁻¹B, where B sums Σ(Mz) / (2 Σw) over all the groups, and z are the `row_skews`."""
+    profile, coef = _profile_of(estimate)
+    rows = estimate.likelihood.data.in_memory
+    projection, variances = effect_errors(problem, profile, coef)
+    _, column_effects = profile.information(projection, PROJECTION_TOL)
+    by_row = row_skews(profile, projection, coef) * profile.groupings.by_row(variances) / 2
+    sums = rows.design.sums(by_row)[0, 1:] - profile.groupings.totals(by_row) @ column_effects
+    return -estimate.inverse_information @ sums
+
+
+def _bias_left(estimate: Estimate, bias: Floats) -> Floats:
+    """About what a correction leaves: the same share of the `bias` as that is of the estimate."""
+    root = estimate.information_root
+    length, bias_length = np.linalg.norm([root @ estimate.point.x, root @ bias], axis=1)
+    return np.asarray(bias * min(bias_length / max(length, 1e-300), 1.0))
+
+
+def _conditional(
+    estimate: Estimate, problem: Problem, method: MaximumLikelihood
+) -> tuple[Estimate, Covariance] | None:
+    """The slopes of a logit that is conditioned on the number of events in each finest group.
+
+    Returns None under another link, if a cluster or a sampling weight divides a group, if another
+    grouping is short too, or if the slopes have no finite estimate.
+    """
+    rows = problem.source.rows
+    block = estimate.likelihood.data.in_memory
+    codes = _finest_codes(problem)
+    if not block.family.link.is_canonical or estimate.separation is not None:
+        return None
+    wholes = [rows.clusters, None if rows.are_counts else rows.weights]
+    if not all(is_nested(codes, values) for values in wholes if values is not None):
+        return None
+    profile, _ = _profile_of(estimate)
+    # A grouping whose groups are made of whole finest ones drops out with those.
+    others = [k for k, other in enumerate(profile.groupings.codes) if not is_nested(codes, other)]
+    z = np.linalg.norm(estimate.information_root @ estimate.point.x)
+    if (z / _mean_sizes(problem)[others]).sum() > _NOTICEABLE_BIAS:
+        return None
+    if _group_counts(problem)[others].sum() > _MOST_INDICATORS:
+        return None
+
+    n_slopes = estimate.likelihood.size
+    with suppress(InputError, FitError):  # a group or the design is too large
+        levels = [renumbered(profile.groupings.codes[k]) for k in others]
+        indicators = [level[:, None] == np.arange(1, level.max() + 1) for level in levels]
+        sets = Block(
+            of_matrix(np.hstack([columns_of(block.design), *indicators])),
+            block.labels,
+            ConditionalLogit.over(problem.model_spec.family),
+            block.weights,
+            block.offset,
+            (SetMembership(codes, block.weights if rows.are_counts else None),),
+        )
+        slopes = maximum_likelihood(sets, False, problem.request.solver).map_estimate()
+        jacobian = slopes.working_to_values[:n_slopes]
+        if slopes.rests_on_separation(jacobian).any():
+            return None
+        of_slopes = Covariance()
+        if rows.clusters is not None:
+            of_slopes = choose_covariance(slopes, problem, method, None)
+        elif _is_robust(problem, method):
+            influence = LikelihoodInfluence(slopes, observation_weights(problem))
+            of_slopes = clustered(slopes, SamplingUnits.of_clusters(codes), influence, False, None)
+        covariance = ConditionedCovariance.through(jacobian, slopes, of_slopes)
+        return moved_to(estimate, slopes.values[:n_slopes]), covariance
+    return None
+
+
+def with_absorbed_effects(model: Model, problem: Problem, estimate: Estimate) -> Model:
+    """Store each group's effect in the model.
+
+    Each grouping's effects have a mean of 0 over the fitted rows, and the intercept has the rest.
+    So a new group is predicted as the average one.
+    """
+    profile, coef = _profile_of(estimate)
+    groupings = profile.groupings
+    slopes = model.layers[0]
+    of_effects = profile.at(coef).eta - problem.data.in_memory.linear_predictors(slopes)[:, 0]
+    intercept = np.average(of_effects, weights=profile.weights)
+    sums = groupings.totals((of_effects - intercept) * profile.weights)[:, None]
+    effects = Projection(groupings, profile.weights).effects(sums, PROJECTION_TOL**1.5)[:, 0]
+    tables = []
+    for grouping, span in zip(model.terms.random, groupings.spans, strict=True):
+        weights = profile.group_weights[span]
+        centred = effects[span] - np.average(effects[span], weights=weights)
+        table = np.full(len(grouping.cells), np.nan)
+        table[: len(weights)] = np.where(weights > 0, centred, np.nan)
+        tables.append(table)
+    model = replace(model, layers=[np.hstack([[[intercept]], slopes[:, 1:]])])
+    if any(np.isnan(table).any() for table in tables):
+        tables = _with_one_outcome_effects(model, problem, tables)
+    absorbed = [
+        msgspec.structs.replace(grouping, effects=table[:, None].tolist())
+        for grouping, table in zip(model.terms.random, tables, strict=True)
+    ]
+    return replace(model, features=msgspec.structs.replace(model.terms, random=absorbed))
+
+
+def _with_one_outcome_effects(model: Model, problem: Problem, tables: list[Floats]) -> list[Floats]:
+    """Fill in the effects of the dropped groups, which are NaN in each grouping's table.
+
+    Their maximum is infinite, and would predict with certainty. As under Jeffreys's prior, a group
+    of T observations with s events gets the effect at which its mean risk is (s + 1/2) / (T + 1).
+    """
+    assert problem.all_groups is not None
+    rows = problem.all_groups.rows
+    terms = model.terms
+    all_codes = [grouping.read(rows.table)[0] for grouping in terms.random]
+    pairs = zip(tables, all_codes, strict=True)
+    dropped = np.flatnonzero(np.isnan(sum(table[codes] for table, codes in pairs)))
+    rows = rows.take(dropped)
+    fixed = terms.with_terms(terms.terms)
+    eta = fixed.linear_predictors(fixed.read(rows.table), model.layers[0])[:, 0]
+    if model.offset is not None:
+        eta += rows.table.numbers(model.offset)
+    counts = np.where(np.isfinite(eta), rows.counts, 0.0)
+    events = counts * (rows.labels == model.family.event)
+    groupings = Groupings([codes[dropped] for codes in all_codes])
+    known = np.concatenate([t[:size] for t, size in zip(tables, groupings.sizes, strict=True)])
+    effects = np.nan_to_num(known)
+    eta = np.where(np.isfinite(eta), eta, 0.0) + groupings.by_row(effects)
+    sizes = groupings.totals(counts)
+    expected = sizes * (groupings.totals(events) + 0.5) / (sizes + 1)
+    for _ in range(_SHRUNK_STEPS):
+        longest = 0.0
+        for span in groupings.spans:
+            risks, rates = model.family.link.cdf_and_density(eta)
+            lack = (expected - groupings.totals(counts * risks))[span]
+            step = np.zeros(len(effects))
+            step[span] = (lack / (groupings.totals(counts * rates)[span] + 1e-100)).clip(-1, 1)
+            step *= np.isnan(known)
+            effects += step
+            eta += groupings.by_row(step)
+            longest = max(longest, np.abs(step).max())
+        if longest < PROJECTION_TOL:
+            break
+    return [
+        np.append(effects[span], table[size:])
+        for table, span, size in zip(tables, groupings.spans, groupings.sizes, strict=True)
+    ]

@@ -1,0 +1,317 @@
+"""Binary regression with an intercept for each group of one or more groupings: absorbed effects.
+
+The linear predictor is η = Xβ + Dα, where D holds the groups' indicators. The family's loss is
+minus the *profile* log-likelihood of the slopes β, in which the effects α are at their maximum for
+each β. So inference sees only the slopes, however many groups there are. With W the rows'
+information and M the columns less their W-weighted projection on the groups, the profile's
+information is M'WM (Frisch and Waugh, 1933; Stammann, 2018).
+
+A group with only one outcome has an infinite effect, and its rows then add nothing to the loss.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Final, NamedTuple, Self
+
+import numpy as np
+
+from ogive._util.arrays import Floats, Ints, Mask
+from ogive._util.errors import FitError, InputError
+from ogive._util.limits import require_memory
+from ogive.model.families.base import BlockLike
+from ogive.model.families.binary import Binary
+from ogive.model.families.grouped import GroupedFamily
+from ogive.model.families.links import Link, LogLoss
+from ogive.model.families.memberships import GroupMembership
+from ogive.numerics.kernels.threads import each
+from ogive.numerics.matrices.dense import Dense
+from ogive.numerics.matrices.design import Design
+from ogive.numerics.matrices.explicit import ExplicitMatrix, is_small
+from ogive.numerics.optimize.cholesky import Cholesky
+from ogive.numerics.projection import Groupings, Projection
+
+#: The relative errors of a projection that only steers, of one that is reported, and of one that
+#: decides aliasing.
+_ROUGH_TOL: Final = 1e-2
+PROJECTION_TOL: Final = 1e-8
+_EXACT_TOL: Final = 1e-14
+#: The share of a column's length that the groups and the earlier columns leave, under which it
+#: deserves an exact projection, and under which it is aliased.
+_SUSPECT_SHARE: Final = 0.1
+_ALIASED_SHARE: Final = 1e-9
+#: Newton's decrement, in log-likelihood, after whose step no reported digit would change.
+_LAST_DECREMENT: Final = 1e-7
+#: A last step that moves some row's η by more is on its way to infinity.
+_SETTLED_STEP: Final = 1e-2
+_LONGEST_STEP: Final = 4.0  # of an effect. Far in a tail, Newton's step has no bound
+_MOST_STEPS: Final = 500
+_MOST_JOINT_STEPS: Final = 40
+
+
+def one_outcome_rows(groupings: Groupings, is_event: Mask, is_used: Mask) -> Mask:
+    """Which of the used rows lie in groups with one outcome, or do once such groups are gone."""
+    is_left = is_used.copy()
+    while True:
+        events, others = (groupings.totals(1.0 * (is_left & y)) for y in (is_event, ~is_event))
+        has_one_outcome = (events > 0) != (others > 0)
+        if not has_one_outcome.any():
+            return is_used & ~is_left
+        is_left &= groupings.by_row(1.0 * has_one_outcome) == 0
+
+
+def dense_design(matrix: Floats, like: Design) -> Design:
+    """A design of the columns of `matrix`, which stand for those of another design."""
+    if is_small(*matrix.shape):
+        return ExplicitMatrix(matrix, numeric=like.is_numeric)
+    return Dense(matrix)
+
+
+def columns_of(design: Design) -> Floats:
+    """A copy of the design's columns but the intercept, of shape (rows, columns)."""
+    require_memory(8 * design.n_rows * design.width, "Comparing the rows of absorbed groups")
+    matrix = np.empty((design.n_rows, design.width - 1))
+
+    def fill(rows: Ints) -> None:
+        matrix[rows[0] : rows[-1] + 1] = design.block(rows)[:, 1:]
+
+    each(fill, list(design.row_chunks()))
+    return matrix
+
+
+class Fitted(NamedTuple):
+    """The rows at the effects that are best for some slopes."""
+
+    #: The slopes, as coefficients of shape (1, design columns).
+    coef: Floats
+    eta: Floats
+    #: Each row's unweighted loss and its derivatives by η, and the weighted sum of the losses.
+    losses: LogLoss
+    loss: float
+
+
+class Profile:
+    """Maximises the likelihood of a block's rows over their groups' effects.
+
+    It keeps the last maximum, from which the next search starts. `sizes` are as in `Groupings`.
+    """
+
+    def __init__(self, block: BlockLike, rows: Binary, sizes: Sequence[int] = ()) -> None:
+        self._design = block.design
+        self._labels = block.labels
+        self._offset = block.targets.offset
+        self._rows = rows
+        self.link = rows.link
+        self.groupings = Groupings(
+            [kind.codes for kind in block.memberships if isinstance(kind, GroupMembership)], sizes
+        )
+        weights = block.row_weights
+        is_lost = one_outcome_rows(self.groupings, block.labels == rows.event, weights > 0)
+        #: The rows' weights, or 0 in the groups with one outcome.
+        self.weights = np.where(is_lost, 0.0, weights) if is_lost.any() else weights
+        self._last: Fitted | None = None
+        # The effects of the design's columns in the last projection.
+        self._column_effects: Floats | None = None
+
+    @cached_property
+    def group_weights(self) -> Floats:
+        """The total weight of each group's informative rows."""
+        return self.groupings.totals(self.weights)
+
+    def at(self, coef: Floats) -> Fitted:
+        """The rows at these slopes, and at the effects that are best for them."""
+        last = self._last
+        if last is not None and np.array_equal(last.coef, coef):
+            return last
+        fitted = self._evaluated(coef.copy(), self._start(coef))
+        for _ in range(_MOST_STEPS):
+            fitted, decrement, _ = self._stepped(fitted, PROJECTION_TOL, moves_slopes=False)
+            if not decrement > _LAST_DECREMENT**2 * (1 + fitted.loss):
+                self._last = fitted
+                return fitted
+        raise FitError("The absorbed effects did not converge.")
+
+    def _start(self, coef: Floats) -> Floats:
+        """η at some slopes, with the effects that the last maximum foretells, if there was one."""
+        if (last := self._last) is None:
+            return self._design.linear_predictors(coef, self._offset).ravel()
+        change = coef - last.coef
+        eta = last.eta + self._design.linear_predictors(change).ravel()
+        if self._column_effects is not None:
+            eta -= self.groupings.by_row(self._column_effects @ change[0, 1:])
+        return eta
+
+    def regular_maximum(self) -> Floats | None:
+        """The best slopes, by Newton's steps in them and the effects together.
+
+        Returns None unless the steps shrink to nothing, as they do not under separation.
+        """
+        coef = np.zeros((1, self._design.width))
+        self._last = None
+        fitted = self._evaluated(coef, self._start(coef))
+        tol = _ROUGH_TOL
+        for _ in range(_MOST_JOINT_STEPS):
+            was_exact = tol < _ROUGH_TOL**2
+            fitted, decrement, longest = self._stepped(fitted, tol, moves_slopes=True)
+            if decrement < _LAST_DECREMENT and was_exact:
+                if longest > _SETTLED_STEP:
+                    break
+                self._last = fitted
+                return fitted.coef
+            # Convergence stays quadratic if the projection's error shrinks with the step.
+            step_size = np.sqrt(max(decrement, 0.0) / self.weights.sum())
+            tol = float(np.clip(step_size / 10, PROJECTION_TOL, _ROUGH_TOL))
+        return None
+
+    def _evaluated(self, coef: Floats, eta: Floats) -> Fitted:
+        losses = self._rows.row_losses(eta[:, None], self._labels)
+        return Fitted(coef, eta, losses, float(losses.value @ self.weights))
+
+    def _stepped(
+        self, fitted: Fitted, tol: float, moves_slopes: bool
+    ) -> tuple[Fitted, float, float]:
+        """One damped Newton step. Also returns its decrement, and its largest change in any η."""
+        groupings = self.groupings
+        first = fitted.losses.first * self.weights
+        projection = Projection(groupings, fitted.losses.second * self.weights)
+        gradient = groupings.totals(first)
+        step = -projection.effects(gradient[:, None], max(tol, _ROUGH_TOL**2))[:, 0]
+        change = np.zeros_like(fitted.coef)
+        if moves_slopes:
+            information, column_effects = self.information(projection, tol)
+            score = gradient @ column_effects - self._design.sums(first)[0, 1:]
+            change[0, 1:] = Cholesky(information)(score)
+            step -= column_effects @ change[0, 1:]
+        of_slopes = self._design.linear_predictors(change).ravel() if moves_slopes else 0.0
+        for bound in (_LONGEST_STEP + np.abs(of_slopes).max(), np.inf):
+            moves = groupings.by_row(step.clip(-bound, bound))
+            moves += of_slopes
+            if (decrement := -float(first @ moves)) > 0:
+                break
+        rounding = 1e-13 * fitted.loss
+        for length in 0.5 ** np.arange(50):
+            trial = self._evaluated(fitted.coef + length * change, fitted.eta + length * moves)
+            if trial.loss <= fitted.loss - 1e-4 * length * decrement + rounding:
+                return trial, decrement, float(max(moves.max(), -moves.min()))
+        return fitted, 0.0, np.inf
+
+    def information(self, projection: Projection, tol: float) -> tuple[Floats, Floats]:
+        """M'WM under a projection's weights, and the columns' effects A, with M = X - DA."""
+        design = self._design
+        gram = design.gram(np.arange(design.n_rows), projection.weights)[1:, 1:]
+        sums = self.groupings.column_totals(design, projection.weights)
+        effects = projection.effects(sums, tol, gram.diagonal(), self._column_effects)
+        self._column_effects = effects
+        explained = sums.T @ effects
+        return gram - (explained + explained.T) / 2, effects
+
+    def expected_weights(self, coef: Floats) -> Floats:
+        """Each row's unweighted expected information about its η."""
+        fitted = self.at(coef)
+        return fitted.losses.second if self.link.is_canonical else self.link.information(fitted.eta)
+
+    def expected_projection(self, coef: Floats) -> Projection:
+        """The projection under the rows' expected information at some slopes."""
+        return Projection(self.groupings, self.expected_weights(coef) * self.weights)
+
+    def within(self, coef: Floats) -> Design:
+        """M: the design less its projection on the groups, under the expected information."""
+        _, effects = self.information(self.expected_projection(coef), PROJECTION_TOL)
+        matrix = columns_of(self._design)
+        self.groupings.subtract(effects, matrix)
+        return dense_design(matrix, self._design)
+
+
+class AbsorbedEffects(GroupedFamily):
+    """The profile likelihood of the slopes, where each group has an intercept of its own."""
+
+    name = "absorbed"
+    title = "absorbed effects"
+    has_intercept = False
+
+    def with_link(self, link: Link) -> Self:
+        return self.over(self.rows.with_link(link))
+
+    def prepare(self, block: BlockLike) -> Profile:
+        return Profile(block, self.rows)
+
+    def informative_design(self, block: BlockLike) -> Design:
+        """The columns less their projection on the groups, which leaves the likelihood the same.
+
+        A column that the groups and earlier columns explain is made an exact combination of those.
+        """
+        profile: Profile = block.prepared
+        if not profile.weights.any():
+            raise InputError("No absorbed group has both classes, so the groups explain all.")
+        design = block.design.centred()
+        projection = Projection(profile.groupings, profile.weights)
+        matrix = columns_of(design)
+        if not matrix.size:
+            return block.design
+        all_rows = np.arange(design.n_rows)
+        squares = design.moments(profile.weights[:, None])[1][0, 1:]
+        # A second exact projection removes what rounding left of the first.
+        for tol in (_ROUGH_TOL**2, _EXACT_TOL, _EXACT_TOL):
+            sums = profile.groupings.column_totals(Dense(matrix), profile.weights)
+            profile.groupings.subtract(projection.effects(sums, tol, squares), matrix)
+            matrix[profile.weights == 0] = 0.0
+            gram = Dense(matrix).gram(all_rows, profile.weights)[1:, 1:]
+            left = Cholesky(gram).pivots * gram.diagonal()
+            suspects = np.flatnonzero(left <= _SUSPECT_SHARE**2 * squares)
+            if not len(suspects):
+                break
+        # Rounding errors are relative to a column's size before it was centred.
+        rounding = 1e-14 * np.abs(design.centre + block.design.centre) * np.sqrt(design.n_rows)
+        for j in suspects[left[suspects] <= 1e-6 * squares[suspects]]:
+            _snap_if_aliased(matrix, j, _ALIASED_SHARE * np.sqrt(squares[j]) + rounding[j])
+        return dense_design(matrix, design)
+
+    def regular_maximum(self, block: BlockLike) -> Floats | None:
+        profile: Profile = block.prepared
+        return profile.regular_maximum()
+
+    def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
+        profile: Profile = block.prepared
+        fitted = profile.at(coef)
+        return fitted.loss, block.design.sums(fitted.losses.first * profile.weights)
+
+    def block_loss_derivatives(self, block: BlockLike, coef: Floats) -> Floats:
+        profile: Profile = block.prepared
+        return np.where(profile.weights > 0, profile.at(coef).losses.first, 0.0)[:, None]
+
+    def hessian(
+        self,
+        block: BlockLike,
+        coef: Floats,
+        draws: int | None = None,
+        single_precision: bool = False,
+    ) -> Floats:
+        profile: Profile = block.prepared
+        weights = profile.at(coef).losses.second * profile.weights
+        information, _ = profile.information(Projection(profile.groupings, weights), PROJECTION_TOL)
+        return np.pad(information, (1, 0))
+
+    @property
+    def has_expected_information(self) -> bool:
+        return self.rows.has_expected_information
+
+    def row_information(self, block: BlockLike, coef: Floats) -> tuple[Design, Floats]:
+        profile: Profile = block.prepared
+        weights = np.where(profile.weights > 0, profile.expected_weights(coef), 0.0)
+        return profile.within(coef), weights[:, None, None]
+
+    def n_variance_parameters(self, block: BlockLike) -> int:
+        """The number of effects, less one for each further grouping, which repeats the constant."""
+        profile: Profile = block.prepared
+        return int(np.count_nonzero(profile.group_weights)) - len(profile.groupings.sizes) + 1
+
+
+def _snap_if_aliased(matrix: Floats, j: int, tol: float) -> None:
+    """Replace column j by zeros, or by its fit on earlier ones, if that moves it under `tol`."""
+    column = matrix[:, j]
+    if np.linalg.norm(column) <= tol:
+        column[:] = 0.0
+    elif j:
+        earlier = matrix[:, :j] / np.linalg.norm(matrix[:, :j], axis=0).clip(1e-300)
+        fit = earlier @ np.linalg.lstsq(earlier, column)[0]
+        if np.linalg.norm(column - fit) <= tol:
+            column[:] = fit

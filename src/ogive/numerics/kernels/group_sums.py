@@ -1,0 +1,40 @@
+"""Sums within groups of rows, from which `numerics.projection` projects on the groups.
+
+A grouping is given by its *codes*, which number each row's group from 0.
+"""
+
+from ogive._util.arrays import Floats, Ints
+from ogive.numerics.kernels.jit import kernel
+
+
+@kernel
+def add_weights(codes: Ints, weights: Floats, sums: Floats) -> None:
+    """Add each row's weight to its group's entry of `sums`."""
+    for i in range(len(codes)):
+        sums[codes[i]] += weights[i]
+
+
+@kernel
+def add_crossed(
+    source: Ints, target: Ints, weights: Floats, by_source: Floats, by_target: Floats
+) -> None:
+    """Add each row's weight times its `source` group's values to those of its `target` group.
+
+    The values have the shape (groups, columns).
+    """
+    for i in range(len(source)):
+        weight = weights[i]
+        values = by_source[source[i]]
+        sums = by_target[target[i]]
+        for j in range(len(sums)):
+            sums[j] += weight * values[j]
+
+
+@kernel
+def subtract_by_group(codes: Ints, by_group: Floats, by_row: Floats) -> None:
+    """Subtract each row's group's values, of shape (groups, columns), from the row's own."""
+    for i in range(len(codes)):
+        values = by_group[codes[i]]
+        row = by_row[i]
+        for j in range(len(row)):
+            row[j] -= values[j]
