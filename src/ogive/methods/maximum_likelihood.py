@@ -107,9 +107,12 @@ def _inference(
     # The likelihood's profile is centred on its maximum, which is the biased estimate.
     intervals = None if result.bias and method.intervals == "profile" else method.intervals
     distortion = _distortion(problem)
-    return Inference(
+    inference = Inference(
         estimate, covariance, distortion, intervals, result.bias, problem.request.confidence
     )
+    # The variance of absorbed effects is the model's own, and so always counts in a mean risk's.
+    is_absorbed = problem.model_spec.groups.absorbed
+    return replace(inference, least_added_share=0.0) if is_absorbed else inference
 
 
 def _distortion(problem: Problem) -> Distortion | None:

@@ -88,14 +88,20 @@ class Projection:
         self._largest = int(np.argmax(groupings.sizes))
         self._others = [k for k in range(len(groupings.sizes)) if k != self._largest]
 
-    def effects(
+    def effects(self, sums: Floats, tol: float, squares: Floats | None = None) -> Floats:
+        """A solution A of D'WD A = `sums`, as in `solved`."""
+        return self.solved(sums, tol, squares)[0]
+
+    def solved(
         self,
         sums: Floats,
         tol: float,
         squares: Floats | None = None,
         start: Floats | None = None,
-    ) -> Floats:
-        """A solution A of D'WD A = `sums`. With several groupings there are many, with one DA.
+    ) -> tuple[Floats, Floats]:
+        """A solution A of D'WD A = `sums`, and A'D'WD A to second order in its error.
+
+        With several groupings there are many solutions, which all have the same DA.
 
         Parameters
         ----------
@@ -110,7 +116,8 @@ class Projection:
         largest = spans[self._largest]
         inverses = self.inverses[:, None]
         if not self._others:
-            return sums * inverses
+            effects = sums * inverses
+            return effects, sums.T @ effects
         if squares is None:
             squares = np.einsum("gj,gj,g->j", sums, sums, self.inverses)
         is_other = np.ones(len(sums), bool)
@@ -122,15 +129,16 @@ class Projection:
         residuals = sums[is_other] - product
         direction = np.zeros_like(residuals)
         last_norms = np.ones(sums.shape[1])
+        is_open = np.ones(sums.shape[1], bool)
         for _ in range(_MOST_STEPS):
             scaled = residuals * inverses_of_others
             norms = np.einsum("gj,gj->j", residuals, scaled)
-            is_open = norms > tol**2 * squares
+            is_open &= norms > tol**2 * squares
             if not is_open.any():
                 effects = np.empty_like(sums)
                 effects[largest] = of_largest
                 effects[is_other] = of_others
-                return effects
+                return effects, sums.T @ effects + of_others.T @ residuals
             direction = (scaled + direction * (norms / last_norms)) * is_open
             last_norms = np.where(is_open, norms, 1.0)
             response, product = self._eliminated(direction, 0.0)
@@ -140,7 +148,7 @@ class Projection:
             lengths = np.divide(norms, curvatures, np.zeros_like(norms), where=is_open)
             of_others += lengths * direction
             of_largest += lengths * response
-            residuals = (residuals - lengths * product) * is_open
+            residuals -= lengths * product
         raise FitError("The absorbed groupings are too weakly connected to be told apart.")
 
     def _eliminated(

@@ -9,7 +9,7 @@ import ogive
 @pytest.mark.parametrize(
     ("formula", "options", "cause"),
     [
-        ("y ~ x | site", {}, r"fixed effect.*strata\(group\)"),
+        ("y ~ x | site | g", {}, "Absorbed effects follow one bar"),
         ("y ~ 0 + offset(x)", {}, "only the offset 'x'"),
         ("y ~ 0", {"offset": "x"}, "only the offset 'x'"),
         ("y ~ rcs(x, 3) %ia% rcs(gappy, 3)", {}, "operator %ia%"),

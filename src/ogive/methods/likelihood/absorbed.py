@@ -184,14 +184,21 @@ def row_skews(profile: Profile, projection: Projection, coef: Floats) -> Floats:
 
 
 def _first_order_bias(estimate: Estimate, problem: Problem) -> Floats:
-    """-H⁻¹B, where B sums Σ(Mz) / (2 Σw) over all the groups, and z are the `row_skews`."""
+    """-H⁻¹B, where B sums Σ(Mz) / (2 Σw) over all the groups, and z are the `row_skews`.
+
+    A coefficient that rests on separated rows has no such expansion, and is left as it is.
+    """
     profile, coef = _profile_of(estimate)
     rows = estimate.likelihood.data.in_memory
     projection, variances = effect_errors(problem, profile, coef)
     _, column_effects = profile.information(projection, PROJECTION_TOL)
     by_row = row_skews(profile, projection, coef) * profile.groupings.by_row(variances) / 2
     sums = rows.design.sums(by_row)[0, 1:] - profile.groupings.totals(by_row) @ column_effects
-    return -estimate.inverse_information @ sums
+    bias = -estimate.inverse_information @ sums
+    if estimate.separation is None:
+        return bias
+    to_values = estimate.working_to_values
+    return np.linalg.solve(to_values, ~estimate.rests_on_separation(to_values) * (to_values @ bias))
 
 
 def _bias_left(estimate: Estimate, bias: Floats) -> Floats:
@@ -265,7 +272,7 @@ def with_absorbed_effects(model: Model, problem: Problem, estimate: Estimate) ->
     of_effects = profile.at(coef).eta - problem.data.in_memory.linear_predictors(slopes)[:, 0]
     intercept = np.average(of_effects, weights=profile.weights)
     sums = groupings.totals((of_effects - intercept) * profile.weights)[:, None]
-    effects = Projection(groupings, profile.weights).effects(sums, PROJECTION_TOL**1.5)[:, 0]
+    effects = Projection(groupings, profile.weights).effects(sums, PROJECTION_TOL / 100)[:, 0]
     tables = []
     for grouping, span in zip(model.terms.random, groupings.spans, strict=True):
         weights = profile.group_weights[span]
@@ -292,17 +299,15 @@ def _with_one_outcome_effects(model: Model, problem: Problem, tables: list[Float
     assert problem.all_groups is not None
     rows = problem.all_groups.rows
     terms = model.terms
-    all_codes = [grouping.read(rows.table)[0] for grouping in terms.random]
-    pairs = zip(tables, all_codes, strict=True)
-    dropped = np.flatnonzero(np.isnan(sum(table[codes] for table, codes in pairs)))
-    rows = rows.take(dropped)
+    fitted = problem.source.rows.table.row_indices()
+    rows = rows.take(np.flatnonzero(~np.isin(rows.table.row_indices(), fitted, kind="table")))
     fixed = terms.with_terms(terms.terms)
     eta = fixed.linear_predictors(fixed.read(rows.table), model.layers[0])[:, 0]
     if model.offset is not None:
         eta += rows.table.numbers(model.offset)
     counts = np.where(np.isfinite(eta), rows.counts, 0.0)
     events = counts * (rows.labels == model.family.event)
-    groupings = Groupings([codes[dropped] for codes in all_codes])
+    groupings = Groupings([grouping.read(rows.table)[0] for grouping in terms.random])
     known = np.concatenate([t[:size] for t, size in zip(tables, groupings.sizes, strict=True)])
     effects = np.nan_to_num(known)
     eta = np.where(np.isfinite(eta), eta, 0.0) + groupings.by_row(effects)

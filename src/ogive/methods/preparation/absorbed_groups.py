@@ -102,6 +102,8 @@ def with_informative_groups(
             f"A model with absorbed effects needs two classes, and the target has {n_classes:,}. "
             "Compare one with the others, as in I(y == 'a') ~ x."
         )
+    if not terms.terms:
+        raise InputError("A model with absorbed effects needs a term that varies within groups.")
     absorbed = [
         msgspec.structs.replace(RandomEffects.learn(rows.table, names, True, []), is_absorbed=True)
         for names in source.roles.absorbed

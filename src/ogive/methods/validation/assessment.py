@@ -162,14 +162,15 @@ class FitAssessment:
         """Signs that another model would suit the data better, or that this one predicts badly."""
         model = self.fit.model
         diagnostics = check_specification(self.problem, model, self._training.eta)
+        n_lost = self.n_dropped - self.problem.n_with_one_outcome  # which bias no slope
         if self.holdout is not None:
             diagnostics += check_predictions(
-                model, self.holdout, self.metrics, self.stability, self.n_dropped
+                model, self.holdout, self.metrics, self.stability, n_lost
             )
             return diagnostics
         if self.metrics.auc_ci is None and self._apparent.auc_ci is not None:
             diagnostics.append(AucWithoutInterval())
-        return [*diagnostics, *check_predictions(model, self.metrics, None, None, self.n_dropped)]
+        return [*diagnostics, *check_predictions(model, self.metrics, None, None, n_lost)]
 
 
 def _metric_totals(model: Model, class_factors: Floats | None, block: Block) -> Totals:

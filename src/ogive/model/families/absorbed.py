@@ -21,9 +21,11 @@ from ogive._util.limits import require_memory
 from ogive.model.families.base import BlockLike
 from ogive.model.families.binary import Binary
 from ogive.model.families.grouped import GroupedFamily
-from ogive.model.families.links import Link, LogLoss
-from ogive.model.families.memberships import GroupMembership
+from ogive.model.families.links import Link
+from ogive.model.families.memberships import GroupMembership, is_nested
+from ogive.numerics.kernels.group_sums import logit_losses
 from ogive.numerics.kernels.threads import each
+from ogive.numerics.kernels.vectors import apply_by_chunks
 from ogive.numerics.matrices.dense import Dense
 from ogive.numerics.matrices.design import Design
 from ogive.numerics.matrices.explicit import ExplicitMatrix, is_small
@@ -33,7 +35,7 @@ from ogive.numerics.projection import Groupings, Projection
 #: The relative errors of a projection that only steers, of one that is reported, and of one that
 #: decides aliasing.
 _ROUGH_TOL: Final = 1e-2
-PROJECTION_TOL: Final = 1e-8
+PROJECTION_TOL: Final = 1e-7
 _EXACT_TOL: Final = 1e-14
 #: The share of a column's length that the groups and the earlier columns leave, under which it
 #: deserves an exact projection, and under which it is aliased.
@@ -41,6 +43,8 @@ _SUSPECT_SHARE: Final = 0.1
 _ALIASED_SHARE: Final = 1e-9
 #: Newton's decrement, in log-likelihood, after whose step no reported digit would change.
 _LAST_DECREMENT: Final = 1e-7
+#: A decrement, relative to the loss, that is not worth a step.
+_NO_DECREMENT: Final = 1e-18
 #: A last step that moves some row's η by more is on its way to infinity.
 _SETTLED_STEP: Final = 1e-2
 _LONGEST_STEP: Final = 4.0  # of an effect. Far in a tail, Newton's step has no bound
@@ -84,8 +88,10 @@ class Fitted(NamedTuple):
     #: The slopes, as coefficients of shape (1, design columns).
     coef: Floats
     eta: Floats
-    #: Each row's unweighted loss and its derivatives by η, and the weighted sum of the losses.
-    losses: LogLoss
+    #: The first two derivatives of each row's unweighted loss by η.
+    first: Floats
+    second: Floats
+    #: The weighted sum of the rows' losses.
     loss: float
 
 
@@ -98,6 +104,7 @@ class Profile:
     def __init__(self, block: BlockLike, rows: Binary, sizes: Sequence[int] = ()) -> None:
         self._design = block.design
         self._labels = block.labels
+        self._events = block.targets.labels
         self._offset = block.targets.offset
         self._rows = rows
         self.link = rows.link
@@ -124,8 +131,8 @@ class Profile:
             return last
         fitted = self._evaluated(coef.copy(), self._start(coef))
         for _ in range(_MOST_STEPS):
-            fitted, decrement, _ = self._stepped(fitted, PROJECTION_TOL, moves_slopes=False)
-            if not decrement > _LAST_DECREMENT**2 * (1 + fitted.loss):
+            fitted, decrement, _ = self._stepped(fitted, self._observed_projection(fitted))
+            if not decrement > _NO_DECREMENT * (1 + fitted.loss):
                 self._last = fitted
                 return fitted
         raise FitError("The absorbed effects did not converge.")
@@ -149,49 +156,74 @@ class Profile:
         self._last = None
         fitted = self._evaluated(coef, self._start(coef))
         tol = _ROUGH_TOL
+        longest = np.inf
         for _ in range(_MOST_JOINT_STEPS):
-            was_exact = tol < _ROUGH_TOL**2
-            fitted, decrement, longest = self._stepped(fitted, tol, moves_slopes=True)
-            if decrement < _LAST_DECREMENT and was_exact:
+            projection = self._observed_projection(fitted)
+            if longest > _SETTLED_STEP:  # after a shorter step, the information is nearly the same
+                information, _ = self.information(projection, tol)
+            fitted, decrement, longest = self._stepped(fitted, projection, tol, information)
+            if decrement < _LAST_DECREMENT and tol < _ROUGH_TOL:
                 if longest > _SETTLED_STEP:
                     break
                 self._last = fitted
                 return fitted.coef
             # Convergence stays quadratic if the projection's error shrinks with the step.
             step_size = np.sqrt(max(decrement, 0.0) / self.weights.sum())
-            tol = float(np.clip(step_size / 10, PROJECTION_TOL, _ROUGH_TOL))
+            tol = float(np.clip(step_size / 3, PROJECTION_TOL, _ROUGH_TOL))
         return None
 
     def _evaluated(self, coef: Floats, eta: Floats) -> Fitted:
-        losses = self._rows.row_losses(eta[:, None], self._labels)
-        return Fitted(coef, eta, losses, float(losses.value @ self.weights))
+        if self.link.is_canonical:
+            values, first, second = (np.empty(len(eta)) for _ in range(3))
+            apply_by_chunks(logit_losses, eta, self._events, values, first, second)
+        else:
+            values, first, second = self._rows.row_losses(eta[:, None], self._labels)
+        return Fitted(coef, eta, first, second, float(values @ self.weights))
+
+    def _observed_projection(self, fitted: Fitted) -> Projection:
+        return Projection(self.groupings, fitted.second * self.weights)
+
+    def observed_information(self, coef: Floats) -> Floats:
+        """The Hessian of the profile's loss by the slopes."""
+        return self.information(self._observed_projection(self.at(coef)), PROJECTION_TOL)[0]
 
     def _stepped(
-        self, fitted: Fitted, tol: float, moves_slopes: bool
+        self,
+        fitted: Fitted,
+        projection: Projection,
+        tol: float = PROJECTION_TOL,
+        information: Floats | None = None,
     ) -> tuple[Fitted, float, float]:
-        """One damped Newton step. Also returns its decrement, and its largest change in any η."""
+        """One damped Newton step of the effects, and of the slopes if their `information` is given.
+
+        Also returns the step's decrement, and its largest change in any η.
+        """
         groupings = self.groupings
-        first = fitted.losses.first * self.weights
-        projection = Projection(groupings, fitted.losses.second * self.weights)
+        first = fitted.first * self.weights
         gradient = groupings.totals(first)
-        step = -projection.effects(gradient[:, None], max(tol, _ROUGH_TOL**2))[:, 0]
+        if information is None and gradient**2 @ projection.inverses < _NO_DECREMENT * fitted.loss:
+            return fitted, 0.0, 0.0
+        step = -projection.effects(gradient[:, None], max(tol, _ROUGH_TOL**1.5))[:, 0]
         change = np.zeros_like(fitted.coef)
-        if moves_slopes:
-            information, column_effects = self.information(projection, tol)
+        of_slopes: Floats | float = 0.0
+        if information is not None and (column_effects := self._column_effects) is not None:
             score = gradient @ column_effects - self._design.sums(first)[0, 1:]
             change[0, 1:] = Cholesky(information)(score)
             step -= column_effects @ change[0, 1:]
-        of_slopes = self._design.linear_predictors(change).ravel() if moves_slopes else 0.0
+            of_slopes = self._design.linear_predictors(change).ravel()
         for bound in (_LONGEST_STEP + np.abs(of_slopes).max(), np.inf):
             moves = groupings.by_row(step.clip(-bound, bound))
             moves += of_slopes
             if (decrement := -float(first @ moves)) > 0:
                 break
         rounding = 1e-13 * fitted.loss
+        longest = float(max(moves.max(), -moves.min()))
+        del first, of_slopes  # the rows' vectors are most of the fit's memory
         for length in 0.5 ** np.arange(50):
-            trial = self._evaluated(fitted.coef + length * change, fitted.eta + length * moves)
+            trial = self._evaluated(fitted.coef + length * change, fitted.eta + moves)
             if trial.loss <= fitted.loss - 1e-4 * length * decrement + rounding:
-                return trial, decrement, float(max(moves.max(), -moves.min()))
+                return trial, decrement, longest
+            moves /= 2
         return fitted, 0.0, np.inf
 
     def information(self, projection: Projection, tol: float) -> tuple[Floats, Floats]:
@@ -199,15 +231,22 @@ class Profile:
         design = self._design
         gram = design.gram(np.arange(design.n_rows), projection.weights)[1:, 1:]
         sums = self.groupings.column_totals(design, projection.weights)
-        effects = projection.effects(sums, tol, gram.diagonal(), self._column_effects)
+        effects, explained = projection.solved(sums, tol, gram.diagonal(), self._column_effects)
         self._column_effects = effects
-        explained = sums.T @ effects
         return gram - (explained + explained.T) / 2, effects
+
+    def gradient(self, coef: Floats) -> Floats:
+        """M'r, with r the loss's derivatives. Unlike X'r, it forgives a small error in effects."""
+        first = self.at(coef).first * self.weights
+        gradient = self._design.sums(first)
+        if self._column_effects is not None:
+            gradient[0, 1:] -= self.groupings.totals(first) @ self._column_effects
+        return gradient
 
     def expected_weights(self, coef: Floats) -> Floats:
         """Each row's unweighted expected information about its η."""
         fitted = self.at(coef)
-        return fitted.losses.second if self.link.is_canonical else self.link.information(fitted.eta)
+        return fitted.second if self.link.is_canonical else self.link.information(fitted.eta)
 
     def expected_projection(self, coef: Floats) -> Projection:
         """The projection under the rows' expected information at some slopes."""
@@ -271,12 +310,11 @@ class AbsorbedEffects(GroupedFamily):
 
     def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
         profile: Profile = block.prepared
-        fitted = profile.at(coef)
-        return fitted.loss, block.design.sums(fitted.losses.first * profile.weights)
+        return profile.at(coef).loss, profile.gradient(coef)
 
     def block_loss_derivatives(self, block: BlockLike, coef: Floats) -> Floats:
         profile: Profile = block.prepared
-        return np.where(profile.weights > 0, profile.at(coef).losses.first, 0.0)[:, None]
+        return np.where(profile.weights > 0, profile.at(coef).first, 0.0)[:, None]
 
     def hessian(
         self,
@@ -286,9 +324,7 @@ class AbsorbedEffects(GroupedFamily):
         single_precision: bool = False,
     ) -> Floats:
         profile: Profile = block.prepared
-        weights = profile.at(coef).losses.second * profile.weights
-        information, _ = profile.information(Projection(profile.groupings, weights), PROJECTION_TOL)
-        return np.pad(information, (1, 0))
+        return np.pad(profile.observed_information(coef), (1, 0))
 
     @property
     def has_expected_information(self) -> bool:
@@ -300,9 +336,18 @@ class AbsorbedEffects(GroupedFamily):
         return profile.within(coef), weights[:, None, None]
 
     def n_variance_parameters(self, block: BlockLike) -> int:
-        """The number of effects, less one for each further grouping, which repeats the constant."""
+        """The number of effects, less one for each further grouping, which repeats the constant.
+
+        A grouping that merges another's groups, as states do firms, adds none.
+        """
         profile: Profile = block.prepared
-        return int(np.count_nonzero(profile.group_weights)) - len(profile.groupings.sizes) + 1
+        groupings = profile.groupings
+        counts = [int(np.count_nonzero(profile.group_weights[span])) for span in groupings.spans]
+        distinct: list[int] = []
+        for k in np.argsort(counts)[::-1].tolist():
+            if not any(is_nested(groupings.codes[j], groupings.codes[k]) for j in distinct):
+                distinct.append(k)
+        return 1 + sum(counts[k] - 1 for k in distinct)
 
 
 def _snap_if_aliased(matrix: Floats, j: int, tol: float) -> None:

@@ -49,6 +49,7 @@ from ogive.numerics.kernels.vectors import looked_up
 from ogive.numerics.matrices.design import Design
 from ogive.numerics.matrices.explicit import is_small
 from ogive.tables.as_of import AsOf
+from ogive.tables.limits import MOST_LEVELS
 from ogive.tables.number_blocks import MIN_WIDE_COLUMNS
 from ogive.tables.short_frames import ShortFrame
 from ogive.tables.table import Table
@@ -157,6 +158,12 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         n_variables = sum(len(encoder.variables()) for encoder in self.encoders)
         if len(self.number) + len(self.category) + len(self.sparse) < n_variables:
             raise InputError("An input is listed twice.")
+        # Only a column of groups, which gets no coefficients, may have more levels.
+        for name, category in self.category.items():
+            if (count := len(category.levels)) > MOST_LEVELS:
+                raise InputError(
+                    f"Column {name!r} has {count:,} levels; the limit is {MOST_LEVELS:,}."
+                )
         if not all(0 < len(term.factors) <= MOST_FACTORS for term in self.terms):
             raise InputError(f"A term must have from 1 to {MOST_FACTORS} factors.")
         others = [term for term, name in self._with_variables() if name not in self.number]

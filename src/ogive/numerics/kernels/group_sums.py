@@ -1,10 +1,11 @@
-"""Sums within groups of rows, from which `numerics.projection` projects on the groups.
+"""The passes over the rows of a fit with absorbed effects: sums within groups, and rows' losses.
 
 A grouping is given by its *codes*, which number each row's group from 0.
 """
 
 from ogive._util.arrays import Floats, Ints
 from ogive.numerics.kernels.jit import kernel
+from ogive.numerics.kernels.losses import log_loss
 
 
 @kernel
@@ -38,3 +39,12 @@ def subtract_by_group(codes: Ints, by_group: Floats, by_row: Floats) -> None:
         row = by_row[i]
         for j in range(len(row)):
             row[j] -= values[j]
+
+
+@kernel
+def logit_losses(eta: Floats, events: Ints, values: Floats, first: Floats, second: Floats) -> None:
+    """Fill in each row's loss under the logit, with its first and second derivatives by `eta`."""
+    for i in range(len(eta)):
+        sign = 1.0 - 2.0 * events[i]
+        values[i], derivative, second[i] = log_loss(sign * eta[i])
+        first[i] = sign * derivative

@@ -35,7 +35,6 @@ from ogive.model.terms.special_codes import SpecialCodes
 from ogive.numerics.kernels.vectors import looked_up, tally
 from ogive.tables.columns import Levels
 from ogive.tables.formatting import spell
-from ogive.tables.limits import MOST_LEVELS
 from ogive.tables.short_frames import ShortFrame
 from ogive.tables.summaries import Summary
 from ogive.tables.table import Table
@@ -274,10 +273,6 @@ class CodedEncoder(Encoder, Record, tag_field="kind", dict=True):
 
     def __post_init__(self) -> None:
         count = len(self.levels)
-        if count > MOST_LEVELS:
-            raise InputError(
-                f"Column {self.column!r} has {count:,} levels; the limit is {MOST_LEVELS:,}."
-            )
         spellings = self.levels + self.pooled
         if len(self.shares) != count or len(set(spellings)) < len(spellings):
             raise InputError(f"Column {self.column!r} needs distinct levels, each with a share.")
