@@ -160,9 +160,10 @@ def test_a_clustered_joint_test_is_that_of_the_uncoded_rows_whatever_the_referen
 
 
 @pytest.mark.filterwarnings("ignore:Dropped")
-def test_slopes_from_uncoded_rows_are_also_conditioned_on_small_levels():
+@pytest.mark.parametrize("size", [5, 17])  # the many levels of 5 rows are absorbed
+def test_slopes_from_uncoded_rows_are_also_conditioned_on_small_levels(size):
     rng = np.random.default_rng(0)
-    unit = np.arange(1600) // 10
+    unit = np.arange(1600) // size
     confounder = rng.normal(size=len(unit))
     treated = 1 * (rng.logistic(size=len(unit)) < 2 * confounder)
     level_effect = rng.normal(size=unit.max() + 1)[unit]

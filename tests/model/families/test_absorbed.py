@@ -165,6 +165,16 @@ def test_separation_is_found_and_spares_the_other_slopes(link):
     assert 0 < fit.coefficients[1].estimate < 10
 
 
+def test_codes_that_hide_a_confounder_leave_the_slopes_of_the_other_rows():
+    table = panel(300, 10, slope=1.5)
+    rng = np.random.default_rng(2)
+    table["proxy"] = table.x + rng.normal(0, 0.5, len(table))
+    table["x"] = table.x.round(2).mask(rng.random(len(table)) < 0.2, 999)
+    fit = ogive.fit("y ~ proxy + x | firm", table)
+    uncoded = ogive.fit("y ~ proxy + x | firm", table[table.x != 999])
+    np.testing.assert_allclose(numbers(fit)[:, :2], numbers(uncoded), rtol=1e-4)
+
+
 def test_ways_to_ask_agree():
     expected = numbers(ogive.fit(TWO_WAY, LONG))
     by_option = ogive.fit("y", LONG[["y", "x", "t", "firm", "year"]], absorb=["firm", "year"])
@@ -243,7 +253,7 @@ def test_saved_and_exported_models_predict_the_same(tmp_path):
         ("y ~ 1 | firm", {}, "needs a term that varies"),
         ("shift ~ x | firm", {}, "needs two classes"),
         ("y ~ t | x", {}, "No group of 'x' is left with both classes"),
-        ("y ~ x + (1 | year) | firm", {}, "cannot go with a random effect"),
+        ("y ~ x + (1 | year) | firm", {}, "no remedy beside random ones"),
         ("y ~ x | firm - year", {}, "follow one bar"),
         (TWO_WAY, {"missing": "impute"}, "noisy effects"),
     ],

@@ -57,7 +57,8 @@ class AbsorbedRisks:
         """Some of the `source`'s rows as observed. An offset makes the dropped ones certain."""
         scenario = Scenario.observed(self._model, rows.table)
         is_dropped = self._groupings(scenario).by_row(self._is_dropped) > 0
-        offset = is_dropped * np.where(rows.labels == self._model.family.event, _CERTAIN, -_CERTAIN)
+        signs = np.where(rows.labels == self._model.family.event, 1.0, -1.0)
+        offset = np.where(is_dropped, _CERTAIN * signs, 0.0)
         if scenario.offset is not None:
             offset += scenario.offset
         return Scenario(self._model, scenario.inputs, offset)

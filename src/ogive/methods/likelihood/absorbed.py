@@ -72,8 +72,8 @@ def _group_counts(problem: Problem) -> Ints:
 
 def _mean_sizes(problem: Problem) -> Floats:
     """The mean number of observations in a group of each grouping."""
-    source = problem.source
-    return source.total_weight / source.weight_per_observation / _group_counts(problem)
+    profile: Profile = problem.data.in_memory.prepared
+    return np.asarray(problem.source.rows.counts @ (profile.weights > 0) / _group_counts(problem))
 
 
 def has_long_groups(problem: Problem) -> bool:
@@ -299,7 +299,8 @@ def _with_one_outcome_effects(model: Model, problem: Problem, tables: list[Float
     assert problem.all_groups is not None
     rows = problem.all_groups.rows
     terms = model.terms
-    fitted = problem.source.rows.table.row_indices()
+    profile: Profile = problem.data.in_memory.prepared
+    fitted = problem.source.rows.table.row_indices()[profile.weights > 0]
     rows = rows.take(np.flatnonzero(~np.isin(rows.table.row_indices(), fitted, kind="table")))
     fixed = terms.with_terms(terms.terms)
     eta = fixed.linear_predictors(fixed.read(rows.table), model.layers[0])[:, 0]
@@ -307,8 +308,9 @@ def _with_one_outcome_effects(model: Model, problem: Problem, tables: list[Float
         eta += rows.table.numbers(model.offset)
     counts = np.where(np.isfinite(eta), rows.counts, 0.0)
     events = counts * (rows.labels == model.family.event)
-    groupings = Groupings([grouping.read(rows.table)[0] for grouping in terms.random])
-    known = np.concatenate([t[:size] for t, size in zip(tables, groupings.sizes, strict=True)])
+    codes = [grouping.read(rows.table)[0] for grouping in terms.random]
+    groupings = Groupings(codes, [len(table) for table in tables])
+    known = np.concatenate(tables)
     effects = np.nan_to_num(known)
     eta = np.where(np.isfinite(eta), eta, 0.0) + groupings.by_row(effects)
     sizes = groupings.totals(counts)
@@ -326,7 +328,4 @@ def _with_one_outcome_effects(model: Model, problem: Problem, tables: list[Float
             longest = max(longest, np.abs(step).max())
         if longest < PROJECTION_TOL:
             break
-    return [
-        np.append(effects[span], table[size:])
-        for table, span, size in zip(tables, groupings.spans, groupings.sizes, strict=True)
-    ]
+    return [effects[span] for span in groupings.spans]

@@ -10,6 +10,7 @@
 The first is the incidental-parameter problem: an intercept for each small level biases the other
 slopes, and conditioning on each level's number of events removes those intercepts. A special code
 is a number such as 999 that stands for "unknown". `likelihood.estimation` applies the remedies.
+A formula's category of 100 or more small levels is absorbed instead: see `likelihood.absorbed`.
 """
 
 from contextlib import suppress

@@ -60,6 +60,7 @@ def with_absorbed_categories(
         for term in main_effects
         if len(terms.terms_of(column := term.categories[0].column)) == 1
         and len(terms.category[column].levels) >= fewest_levels
+        and column not in request.reference
     }
     others = [term for term in formula.terms if name_of(term[0]) not in moved]
     if not others or len(formula.terms) - len(others) != len(moved) or not moved:

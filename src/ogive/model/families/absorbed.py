@@ -173,6 +173,9 @@ class Profile:
         return None
 
     def _evaluated(self, coef: Floats, eta: Floats) -> Fitted:
+        values: Floats
+        first: Floats
+        second: Floats
         if self.link.is_canonical:
             values, first, second = (np.empty(len(eta)) for _ in range(3))
             apply_by_chunks(logit_losses, eta, self._events, values, first, second)
