@@ -22,6 +22,7 @@ from ogive.model.scenarios import Scenario
 from ogive.numerics.projection import Groupings
 
 _CERTAIN: Final = 100.0  # what is added to a linear predictor to make a risk 1
+_STEP: Final = 1e-3  # of a linear predictor, for a numerical derivative
 
 
 class AbsorbedRisks:
@@ -76,11 +77,18 @@ class AbsorbedRisks:
         link = self._model.family.link
         groupings = self._groupings(scenario)
         eta = scenario.conditional_predictors()[:, 0]
-        risks, rates = link.cdf_and_density(eta)
-        # The expectation of F(η + e) - F(η), to second order in the effects' error e.
-        curvatures = np.where(rates > 0, link.log_density_derivative(eta), 0.0)
-        shifts = groupings.by_row(self._biases) + curvatures * groupings.by_row(self._variances) / 2
-        by_row = weights * (risks - rates * shifts)
+        biases = groupings.by_row(self._biases)
+        variances = groupings.by_row(self._variances)
+        risks, densities = link.cdf_and_density(eta)
+
+        def excess(eta: Floats) -> Floats:
+            """The expectation of F(η + e) - F(η), to second order in the effects' error e."""
+            density = link.density(eta)
+            shifts = biases + link.log_density_derivative(eta) * variances / 2
+            return np.where(density > 0, density * shifts, 0.0)
+
+        by_row = weights * (risks - excess(eta))
+        rates = densities - (excess(eta + _STEP) - excess(eta - _STEP)) / (2 * _STEP)
         by_effects = groupings.totals(weights * rates)
         jacobian = self._model.terms.design(scenario.inputs).sums(weights * rates)
         jacobian[0, 0] = 0.0  # the intercept is among the effects
