@@ -186,7 +186,7 @@ def row_skews(profile: Profile, projection: Projection, coef: Floats) -> Floats:
 def _first_order_bias(estimate: Estimate, problem: Problem) -> Floats:
     """-H⁻¹B, where B sums Σ(Mz) / (2 Σw) over all the groups, and z are the `row_skews`.
 
-    A coefficient that rests on separated rows has no such expansion, and is left as it is.
+    A direction that separates the classes has no such expansion, and is left as it is.
     """
     profile, coef = _profile_of(estimate)
     rows = estimate.likelihood.data.in_memory
@@ -197,8 +197,9 @@ def _first_order_bias(estimate: Estimate, problem: Problem) -> Floats:
     bias = -estimate.inverse_information @ sums
     if estimate.separation is None:
         return bias
-    to_values = estimate.working_to_values
-    return np.linalg.solve(to_values, ~estimate.rests_on_separation(to_values) * (to_values @ bias))
+    root = estimate.information_root
+    flat = estimate.basis.to_working(estimate.likelihood.layout, estimate.separation.flat)
+    return np.asarray(bias - flat @ np.linalg.lstsq(root @ flat, root @ bias)[0])
 
 
 def _bias_left(estimate: Estimate, bias: Floats) -> Floats:
