@@ -3,6 +3,7 @@
 from functools import partial
 
 import studies
+from panel_designs import PANELS
 from scipy import stats
 from targets import (
     Design,
@@ -455,3 +456,4 @@ MISSING = [
 ]
 
 DESIGNS = [*INDEPENDENT, *LINKS, *COUNTS, *CLUSTERS, *SURVEYS, *SETS, *GROUPS, *MISSING]
+DESIGNS += PANELS

@@ -351,7 +351,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         return data_frames.hypothesis(self._results, texts)
 
     def group_effects(self) -> "DataFrame":
-        """Each group's random effects, at their conditional modes.
+        """Each group's random effects at their conditional modes, or its absorbed intercept.
 
         Returns
         -------

@@ -42,6 +42,7 @@ def fit(
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
     offset: str | None = None,
     cluster: str | None = None,
+    absorb: Texts | None = None,
     strata: str | None = None,
     imputations: str | None = None,
     trials: str | None = None,
@@ -145,6 +146,9 @@ def fit(
         Add a column to the linear predictor.
     cluster : str, optional
         Allow for dependence within this column's groups.
+    absorb : str | Sequence[str], optional
+        Give each of this column's groups an intercept, as y ~ x | COLUMN does. Groups with one
+        outcome are dropped, and the slopes' bias is removed.
     strata : str, optional
         A survey's strata, within which it drew clusters.
     imputations : str, optional

@@ -263,4 +263,5 @@ def _study(problem: Problem, n_dropped: int) -> Study:
         n_tables=1 + len(problem.imputations),
         dropped_only_incomplete=n_incomplete == sum(dropped.values()) == n_dropped,
         is_classical=request.classical,
+        n_with_one_outcome=problem.n_with_one_outcome,
     )

@@ -81,6 +81,7 @@ class RequestBuilder:
             period=None if period is None else str(period),
             as_of=None,  # it needs the table's names
             ignore=_column_names(options.ignore),
+            absorbed=tuple((name,) for name in _column_names(options.absorb)),
             only=_column_names(options.only),
             text=_column_names(options.text),
             categorical=_column_names(options.categorical),
@@ -139,7 +140,7 @@ class RequestBuilder:
         if request.is_ordered:
             # An ordinal target is read as classes, however many different numbers it holds.
             roles = replace(roles, categorical=(*roles.categorical, str(roles.target)))
-        if roles.matched is not None:  # conditioning on matched sets removes the intercept
+        if roles.matched is not None or roles.absorbed:  # each group has an intercept of its own
             request = replace(request, fit_intercept=False)
         return request, roles
 
@@ -172,6 +173,10 @@ class RequestBuilder:
         roles = replace(self._roles, target=name_of(formula.target), groups=groups)
         if groups:
             self._add_setting(rules.RANDOM_EFFECT)
+        if formula.absorbed:
+            self._add_setting(Setting("absorb"))
+            absorbed = tuple(dict.fromkeys([*formula.absorbed, *roles.absorbed]))
+            roles = replace(roles, absorbed=absorbed)
         # offset(x) and strata(x) in a formula are the options `offset` and `matched`.
         for role, noun in (("offset", "an offset"), ("matched", "strata")):
             column = getattr(formula, role)
@@ -182,7 +187,7 @@ class RequestBuilder:
             self._add_setting(Setting(role))
             roles = replace(roles, **{role: column})
 
-        if roles.matched or self._request.is_ordered:
+        if roles.matched or roles.absorbed or self._request.is_ordered:
             # The sets or the thresholds stand for an intercept, so code the terms as if with one.
             formula = replace(formula, has_intercept=True)
         if formula.is_categorical:

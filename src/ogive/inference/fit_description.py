@@ -187,3 +187,5 @@ class Study(Struct, frozen=True, kw_only=True):
     dropped_only_incomplete: bool
     #: Whether the textbook's methods were asked for, without the small-sample corrections.
     is_classical: bool
+    #: How many of the dropped rows were in absorbed groups with only one outcome.
+    n_with_one_outcome: int = 0

@@ -104,6 +104,8 @@ class Inference:
     intervals: Literal["wald", "profile"] | None = None
     bias: Bias | None = None
     confidence: float = DEFAULT_CONFIDENCE
+    #: The share of a mean's variance under which a further variance is left out.
+    least_added_share: float = _LEAST_ADDED_SHARE
 
     @property
     def withheld(self) -> Withheld | None:
@@ -176,7 +178,7 @@ class Inference:
             errors = self.covariance.standard_errors_of_means(
                 combinations, self.estimate, row_variances
             )
-            errors = _with_row_variances(errors, row_variances)
+            errors = _with_row_variances(errors, row_variances, self.least_added_share)
         else:
             errors = self.covariance.standard_errors(combinations, self.estimate)
         df = self.covariance.degrees_of_freedom(combinations, self.estimate)
@@ -372,7 +374,9 @@ class Inference:
         return np.flatnonzero(is_separated & is_affordable & (count <= _MOST_PROFILED))
 
 
-def _with_row_variances(errors: Floats, row_variances: float | Floats) -> Floats:
+def _with_row_variances(
+    errors: Floats, row_variances: float | Floats, least_share: float = _LEAST_ADDED_SHARE
+) -> Floats:
     """Standard errors with the rows' sampling variance, where leaving that out would mislead."""
-    matters = row_variances > _LEAST_ADDED_SHARE * errors**2
+    matters = row_variances > least_share * errors**2
     return np.sqrt(errors**2 + np.where(matters, row_variances, 0.0)) if matters.any() else errors

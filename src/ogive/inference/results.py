@@ -16,6 +16,7 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 from ogive._util.diagnostic import Diagnostic, without_repeats
+from ogive.inference.absorbed_intercepts import absorbed_intercepts
 from ogive.inference.bias import Bias
 from ogive.inference.covariance import Covariance
 from ogive.inference.fit_description import (
@@ -507,6 +508,8 @@ class Results(ReportedFit):
 
     def group_effects(self) -> Iterator[dict[str, Any]]:
         """Yield each group's predicted random effects (conditional modes), with standard errors."""
+        if self.model.groups.absorbed and self.inference:
+            yield from absorbed_intercepts(self.model, self.inference)
         for grouping, terms, component in self._random_terms():
             keys = product(grouping.group_names(), terms)
             values = zip(

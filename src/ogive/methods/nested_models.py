@@ -85,6 +85,7 @@ def _require_same_kind(smaller: ModelSpecification, larger: ModelSpecification) 
     if (
         smaller.family.name != larger.family.name
         or smaller.groups.conditioned_on != larger.groups.conditioned_on
+        or set(smaller.groups.absorbed) != set(larger.groups.absorbed)
     ):
         raise InputError("The models have different kinds of likelihood, so no test applies.")
     if smaller.family.link.name != larger.family.link.name:

@@ -198,3 +198,14 @@ class HoldoutOfImputations(Diagnostic, frozen=True):
 
 class HoldoutSplitsCounts(Diagnostic, frozen=True):
     """Some rows of counts were split, with observations both in training and in the holdout."""
+
+
+class GroupsAbsorbed(Diagnostic, frozen=True):
+    """A grouping's effects are absorbed. `n_dropped` more groups were left with one outcome."""
+
+    n_groups: int
+    n_dropped: int
+
+
+class CategoryAbsorbed(Diagnostic, frozen=True):
+    """Some categories of a formula have so many small levels that their effects are absorbed."""

@@ -127,7 +127,10 @@ FEATURES: Final = {
             ),
         ],
         lacks=[INDEPENDENT_ROWS],
-        excludes={Setting("matched"): "each set has an effect of its own, which drops out"},
+        excludes={
+            Setting("matched"): "each set has an effect of its own, which drops out",
+            Setting("absorb"): "the bias of absorbed effects has no remedy beside random ones",
+        },
     ),
     COUNTS: Rules(needs=[UNORDERED_CLASSES.because("each trial is a success or a failure")]),
 }

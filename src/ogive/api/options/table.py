@@ -222,6 +222,25 @@ class Options:
             rules=Rules(needs=[ROWS_IN_MEMORY], lacks=[LIKELIHOOD]),
         ),
     ] = None
+    absorb: Annotated[
+        Texts | None,
+        Option(
+            DESIGN,
+            declaration.several("COLUMN"),
+            "Give each of this column's groups an intercept, as y ~ x | COLUMN does.",
+            "Groups with one outcome are dropped, and the slopes' bias is removed.",
+            rules=Rules(
+                needs=[
+                    *GROUPED_LIKELIHOOD,
+                    ONE_TABLE.because("imputed values would rest on the groups' noisy effects"),
+                ],
+                lacks=[INDEPENDENT_ROWS],
+                excludes={
+                    Setting("matched"): "both give each group an intercept, so absorb the sets too",
+                },
+            ),
+        ),
+    ] = None
     strata: Annotated[
         str | None,
         Option(

@@ -25,6 +25,7 @@ from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate, finite_estimates, maximum_likelihood
 from ogive.inference.influence import observations
 from ogive.inference.rubins_rules import pooled
+from ogive.methods.likelihood.absorbed import absorbed_inference, with_absorbed_effects
 from ogive.methods.likelihood.bias_remedies import (
     WithinLevels,
     bias_corrected,
@@ -82,6 +83,8 @@ def model_of(problem: Problem, result: LikelihoodEstimates) -> Model:
     # The fit has already computed the columns' means, unless it dropped some or rows are grouped.
     has_all_columns = problem.model_spec.groups.rows_are_independent and not basis.aliases
     model = problem.model([coef], (basis.columns if has_all_columns else problem.data).means())
+    if problem.model_spec.groups.absorbed:
+        return with_absorbed_effects(model, problem, result.estimates[0])
     if not result.variance_components:
         return model
     pairs = zip(model.terms.random, result.variance_components, strict=True)
@@ -127,7 +130,7 @@ def _without_small_sample_bias(problem: Problem, method: MaximumLikelihood) -> L
     if within and within.matters:
         return _conditional_estimates(problem, within)
     result = _unremedied(problem, method)
-    if problem.is_replicate:
+    if problem.is_replicate or result.bias:
         return result
     if levels and not within and is_beyond_remedy(levels, result.estimates[0]):
         return replace(result, bias=Bias(None, levels.column))
@@ -197,8 +200,11 @@ def _conditional_estimates(problem: Problem, within: WithinLevels) -> Likelihood
 
 
 def _unremedied(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
-    """The estimates with their covariances, before any remedy for bias."""
+    """The estimates with their covariances, before any remedy but that of absorbed effects."""
     result = _point_estimates(problem, method)
+    if problem.model_spec.groups.absorbed:
+        estimate, covariance, bias = absorbed_inference(result.estimates[0], problem, method)
+        return replace(result, estimates=[estimate], covariances=[covariance], bias=bias)
     if problem.is_replicate:
         return result
     result = _with_variance_components(result)

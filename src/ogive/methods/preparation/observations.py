@@ -71,6 +71,8 @@ class Roles:
     imputations: str | None = None
     #: The columns of each grouping that has random effects.
     groups: tuple[tuple[str, ...], ...] = ()
+    #: The columns of each grouping whose effects are absorbed.
+    absorbed: tuple[tuple[str, ...], ...] = ()
     #: A column within whose levels results are wanted. It may be a predictor too.
     by: str | None = None
     #: The column whose later rows are held out. It is a predictor only where a formula names it.
@@ -99,7 +101,7 @@ class Roles:
         """The columns of weights, offsets, clusters and other groups, which are not predictors."""
         names = (getattr(self, role) for role in _DESIGN_ROLES)
         given = [name for name in names if name is not None]
-        return [*dict.fromkeys([*given, *chain(*self.groups)])]
+        return [*dict.fromkeys([*given, *chain(*self.groups, *self.absorbed)])]
 
     @property
     def carried_columns(self) -> list[str]:

@@ -17,6 +17,11 @@ from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.checks import require_number
 from ogive._util.errors import InputError, option
 from ogive.inference.results import Fit
+from ogive.methods.preparation.absorbed_groups import (
+    with_absorbed_categories,
+    with_informative_groups,
+    with_known_groups,
+)
 from ogive.methods.preparation.automatic_terms import decided_terms, level_named
 from ogive.methods.preparation.formula_terms import formula_terms
 from ogive.methods.preparation.given_terms import given_terms, sparse_terms
@@ -110,6 +115,8 @@ class Problem:
     unbounded: Fit | None = None
     #: Whether the words of any `Roles.text` are to be learned, and fitted beside the other terms.
     has_words: bool = True
+    #: With absorbed effects, the rows before the groups with one outcome were dropped.
+    all_groups: Source | None = None
 
     @cached_property
     def class_factors(self) -> Floats | None:
@@ -172,6 +179,12 @@ class Problem:
             return data.relabelled(family, np.arange(family.n_classes))
         return data
 
+    @property
+    def n_with_one_outcome(self) -> int:
+        """How many rows were dropped with absorbed groups that have only one outcome."""
+        dropped = self.source.data_summary.dropped
+        return sum(count for cause, count in dropped.items() if cause.reason == "one_outcome")
+
     def with_features(self, features: Features) -> "Problem":
         """The same rows under other terms."""
         return replace(self, model_spec=replace(self.model_spec, features=features))
@@ -220,6 +233,7 @@ def build_problem(
     Under multiple imputation, `source` is the first completed table and `imputations` the others.
     """
     features: Features
+    source = with_known_groups(source)
     if request.terms == "given":
         features = given_terms(request, source)
     elif request.terms == "sparse":
@@ -228,6 +242,8 @@ def build_problem(
         source, features = decided_terms(request, source)
     else:
         source, features = formula_terms(request.terms, request, source)
+        if moved := with_absorbed_categories(request, source, features):
+            return build_problem(*moved)
 
     event = 1
     if request.is_ordered:
@@ -235,6 +251,9 @@ def build_problem(
     elif request.terms != "given":
         source, event = _with_reference_and_event(request, source)
     roles = source.roles
+    all_groups = source if roles.absorbed else None
+    if roles.absorbed:
+        source, features = with_informative_groups(request, source, features)
     outcome = source.rows.outcome
     family = family_of(len(outcome.levels), request.multiclass, event, LINKS[request.link])
     if request.threshold != 0.5 and family.event is None:
@@ -253,7 +272,9 @@ def build_problem(
         weights_are_counts=roles.sampling_weights is None,
         cluster=roles.cluster,
     )
-    return Problem(request, source, model_spec, imputations=tuple(imputations))
+    return Problem(
+        request, source, model_spec, imputations=tuple(imputations), all_groups=all_groups
+    )
 
 
 def _with_reference_and_event(request: FitRequest, source: Source) -> tuple[Source, int]:

@@ -100,7 +100,9 @@ def check_columns(
     if len(model.layers) == 1:  # a network has no coefficients to misread
         subsample = inputs.take(spread_over(len(labels), n_subsample))
         warnings += _check_collinearity(terms, subsample, fit.aliased)
-    is_conditional = model.groups.conditioned_on or (fit.bias and fit.bias.remedy == "conditioning")
+    is_conditional = not model.groups.has_intercept or (
+        fit.bias and fit.bias.remedy == "conditioning"
+    )
     has_all_rows = len(rows) == len(source)
     if model.family.event is not None and has_all_rows and not is_conditional:
         warnings += _check_matched_sets(terms, inputs, labels, weights)
@@ -213,7 +215,8 @@ def check_specification(problem: Problem, model: Model, eta: Floats) -> list[Dia
         request.degree > 1 or request.builds_own_terms or isinstance(request.method, Network)
     )
     # The note advises the term search, which has no way to help with these designs.
-    suits_search = not (roles.offset or roles.matched or roles.strata or request.is_ordered)
+    suits_search = not (roles.offset or roles.strata or request.is_ordered)
+    suits_search &= model.groups.has_intercept
     may_miss_terms = (
         request.terms == "decided"
         and suits_search

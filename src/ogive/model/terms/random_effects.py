@@ -40,6 +40,8 @@ class RandomEffects(Record, dict=True):
     effects: list[list[float]] = msgspec.field(default_factory=list)
     covariance_root: list[list[float]] = msgspec.field(default_factory=list)
     group_roots: list[list[list[float]]] = msgspec.field(default_factory=list)
+    #: Whether the effects are intercepts that were estimated freely, and have no distribution.
+    is_absorbed: bool = False
 
     def __post_init__(self) -> None:
         size = math.prod(self.sizes)
@@ -66,6 +68,8 @@ class RandomEffects(Record, dict=True):
             CategoryEncoder.of_cells(name, table.levels(name), fills_missing=True)
             for name in columns
         ]
+        if len(keys) == 1:  # which has only the levels that occur
+            return cls(keys, list(range(len(keys[0].levels))), has_intercept, terms)
         without_cells = cls(keys, [0], has_intercept, terms)  # numbering needs only the keys
         cells = np.unique(without_cells._combinations(table))
         return cls(keys, cells.tolist(), has_intercept, terms)
@@ -78,6 +82,8 @@ class RandomEffects(Record, dict=True):
     @property
     def label(self) -> str:
         """The whole term, as a formula writes it."""
+        if self.is_absorbed:
+            return f"{self.name} (absorbed)"
         terms = ["1" if self.has_intercept else "0", *(term.name for term in self.terms)]
         return f"({' + '.join(terms)} | {self.name})"
 

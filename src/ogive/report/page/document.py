@@ -104,7 +104,7 @@ class Report:
         self.predictions = Predictions(model, result.scored[-1], result.confidence)
         self.columns = Predictors(model, result.scored[0], fit.labels if fit else {})
         inference = None  # for confidence bands, where Wald's intervals hold
-        if fit and fit.inference and fit.inference.is_regular and model.groups.has_absolute_risks:
+        if fit and fit.inference and fit.inference.is_regular and model.groups.has_intercept:
             inference = DeltaMethod(model, fit.inference)
         self.has_bands = inference is not None
         self.curve_maker = CurveMaker(

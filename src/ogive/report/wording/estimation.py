@@ -224,6 +224,9 @@ def caveats(fit: Fit | None, model: Model) -> Iterator[str]:
         typical = "is of a new group, with the mean risk of all" if is_averaged else "has none"
         yield f"{capitalised(effects)} are between rows with equal group effects."
         yield f"A typical row {typical}."
+    if absorbed := model.groups.absorbed:
+        yield say(f"{capitalised(effects)} are between rows of the same {{}}.", listing(absorbed))
+        yield "A typical row, like a row of a new group, has the fitted groups' mean effect."
     if len(model.layers) > 1:
         yield f"A network has no {effects} or intervals: each column's part depends on the others."
     elif model.card is not None:
@@ -241,7 +244,9 @@ def caveats(fit: Fit | None, model: Model) -> Iterator[str]:
         yield f"Class weights change this model's {effects}, so there are no intervals or tests."
     if fit and fit.aliased and not model.groups.has_intercept:
         yield say(
-            "The sets and the other terms leave nothing to estimate {} from.", listing(fit.aliased)
+            f"The {'groups' if absorbed else 'sets'} and the other terms leave nothing to estimate "
+            "{} from.",
+            listing(fit.aliased),
         )
     elif fit and fit.aliased:
         yield say(

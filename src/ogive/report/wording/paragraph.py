@@ -8,7 +8,12 @@ from collections.abc import Iterator
 
 from ogive._util.confidence import level_text
 from ogive._util.version import __version__
-from ogive.inference.diagnostics import ComparedWithinSets, Overdispersion, RowsInNoLevel
+from ogive.inference.diagnostics import (
+    ComparedWithinSets,
+    Overdispersion,
+    RowsInNoLevel,
+    WidenedForBias,
+)
 from ogive.inference.fit_description import LikelihoodEstimator
 from ogive.inference.results import Results
 from ogive.model.preparation_notes import ClassWeights
@@ -80,6 +85,8 @@ def _model_name(results: Results) -> str:
         return f"conditional {regression}"
     if model.groups.has_variance_components:
         return f"mixed-effects {regression}"
+    if absorbed := [*map(results.label_of, model.groups.absorbed)]:
+        return f"{regression} with fixed effects of {joined(absorbed)}"
     if results.study.has_trials:
         return f"binomial {regression} of the counts"
     if family.event is not None:
@@ -135,7 +142,11 @@ def _likelihood(estimator: LikelihoodEstimator, results: Results) -> str:
         way = "maximum pseudo-likelihood"
     elif estimator.integration is not None:
         way += f" with {INTEGRATIONS[estimator.integration]}"
-    if bias and bias.remedy == "correction":
+    if bias and bias.remedy == "correction" and results.model.groups.absorbed:
+        way += " with the analytic bias correction of Fernández-Val and Weidner (2016)"
+        if results.find(WidenedForBias):
+            way += ", whose estimated remainder is included in the standard errors"
+    elif bias and bias.remedy == "correction":
         way += f" {'and' if estimator.integration else 'with'} a correction of its first-order bias"
     if bias and bias.from_uncoded_rows:
         way += " on the rows without special codes, and then on all rows for the codes' indicators"
@@ -234,7 +245,10 @@ def _further_analyses(results: Results) -> Iterator[str]:
     if risks := [row.risk_ratio for row in results.contrasts if row.risk_ratio]:
         within = f", within each level of {results.label_of(results.by)}" if results.by else ""
         limits = ", with intervals by the delta method" if any(r.low for r in risks) else ""
-        yield f"Risks were standardised to the rows analysed{within}{limits}."
+        rows = "the rows analysed"
+        if results.model.groups.absorbed and not results.study.is_classical:
+            rows += " and any in groups with one outcome, and were corrected for bias"
+        yield f"Risks were standardised to {rows}{within}{limits}."
         if limits and not results.study.is_classical:
             yield "The rows' own sampling variance was included wherever it added a tenth or more."
         if results.by and results.find(RowsInNoLevel):
@@ -275,4 +289,9 @@ def rows_used(results: Results) -> str:
     if not results.dropped_rows:
         return f"{sentence}, and none was excluded."
     why = "for missing values" if study.dropped_only_incomplete else "as incomplete or unusable"
+    if n_uninformative := study.n_with_one_outcome:
+        n_others = results.dropped_rows - n_uninformative
+        others = f", and {n_others:,} {why}" if n_others else ""
+        why = f"in groups with only one outcome{others}"
+        return f"{sentence}. We excluded {n_uninformative:,} more {why}."
     return f"{sentence}. We excluded {results.dropped_rows:,} more {why}."

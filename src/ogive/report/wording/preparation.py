@@ -10,6 +10,7 @@ from typing import Final
 from ogive._util.errors import option
 from ogive.model.model import Model
 from ogive.model.preparation_notes import (
+    CategoryAbsorbed,
     ClassWeights,
     CodedTarget,
     CodesMayBeReal,
@@ -24,6 +25,7 @@ from ogive.model.preparation_notes import (
     FormulaIdentity,
     FormulaNesting,
     FormulaRemovesNothing,
+    GroupsAbsorbed,
     HeldOutAfter,
     HoldoutOfImputations,
     HoldoutSplitsCounts,
@@ -291,3 +293,20 @@ def _(note: HoldoutOfImputations, model: Model) -> str:
 @worded.register
 def _(note: HoldoutSplitsCounts, model: Model) -> str:
     return "A row's counts are shared out, so it can be both trained on and held out."
+
+
+@worded.register
+def _(note: GroupsAbsorbed, model: Model) -> str:
+    text = f"Absorbed an intercept for each of {counted(note.n_groups, 'group')} of {note.column!r}"
+    if not note.n_dropped:
+        return f"{text}."
+    return f"{text}, after dropping {note.n_dropped:,} more for having only one outcome."
+
+
+@worded.register
+def _(note: CategoryAbsorbed, model: Model) -> str:
+    return (
+        f"The levels of {listed(note.columns)} are many and small, so their effects are absorbed, "
+        f"as if they followed a bar in the formula. {option('classical', True)} gives each a "
+        "coefficient, and leaves the bias that those cause."
+    )
