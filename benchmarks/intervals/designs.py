@@ -5,6 +5,7 @@ from functools import partial
 import studies
 from correlated import CORRELATED
 from finite_populations import FINITE_POPULATIONS
+from panel_designs import PANELS
 from scipy import stats
 from targets import (
     Design,
@@ -467,4 +468,5 @@ DESIGNS = [
     *SETS,
     *GROUPS,
     *MISSING,
+    *PANELS,
 ]

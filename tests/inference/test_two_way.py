@@ -143,3 +143,20 @@ def test_a_formula_may_name_the_clusters(formula, options):
 def test_what_clusters_cannot_be_is_refused(formula, options, message):
     with pytest.raises(ogive.InputError, match=message):
         ogive.fit(formula, panel(12, 6), **options)
+
+
+def test_absorbed_effects_take_two_ways():
+    rng = np.random.default_rng(0)
+    firm, year = np.divmod(np.arange(3600), 60)
+    x = rng.normal(size=3600)
+    y = 1 * (x + rng.normal(size=60)[firm] > rng.logistic(size=3600))
+    table = {"y": y, "x": x, "firm": firm, "year": year, "cell": np.arange(3600)}
+
+    def variance(cluster):
+        fit = ogive.fit("y ~ x | firm", table, cluster=cluster, classical=True)
+        return fit.covariance_table().to_numpy().item()
+
+    expected = variance("firm") + variance("year") - variance("cell")
+    assert variance(["firm", "year"]) == pytest.approx(expected, rel=1e-6)
+    default = ogive.fit("y ~ x | firm", table, cluster=["firm", "year"])
+    assert default.covariance_table().to_numpy().item() >= 0.9 * expected

@@ -45,6 +45,7 @@ def fit(
     cluster: Texts | None = None,
     correlation: Literal["exchangeable", "ar1"] | None = None,
     time: str | None = None,
+    absorb: Texts | None = None,
     strata: str | None = None,
     population: str | None = None,
     imputations: str | None = None,
@@ -159,6 +160,9 @@ def fit(
     time : str, optional
         The order of a cluster's rows, for an AR(1) correlation. Its distinct values number the
         visits.
+    absorb : str | Sequence[str], optional
+        Give each of this column's groups an intercept, as y ~ x | COLUMN does. Groups with one
+        outcome are dropped, and the slopes' bias is removed.
     strata : str, optional
         A survey's strata, within which it drew clusters.
     population : str, optional

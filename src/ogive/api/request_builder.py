@@ -84,6 +84,7 @@ class RequestBuilder:
             as_of=None,  # these two need the table's names
             where=None,
             ignore=_column_names(options.ignore),
+            absorbed=tuple((name,) for name in _column_names(options.absorb)),
             only=_column_names(options.only),
             text=_column_names(options.text),
             categorical=_column_names(options.categorical),
@@ -149,7 +150,7 @@ class RequestBuilder:
         if request.is_ordered:
             # An ordinal target is read as classes, however many different numbers it holds.
             roles = replace(roles, categorical=(*roles.categorical, str(roles.target)))
-        if roles.matched is not None:  # conditioning on matched sets removes the intercept
+        if roles.matched is not None or roles.absorbed:  # each group has an intercept of its own
             request = replace(request, fit_intercept=False)
         return request, roles
 
@@ -197,6 +198,10 @@ class RequestBuilder:
                     f"The formula has clusters already, so leave out {option('cluster')}."
                 )
             roles = self._with_clusters(roles, formula.clusters)
+        if formula.absorbed:
+            self._add_setting(Setting("absorb"))
+            absorbed = tuple(dict.fromkeys([*formula.absorbed, *roles.absorbed]))
+            roles = replace(roles, absorbed=absorbed)
         # offset(x) and strata(x) in a formula are the options `offset` and `matched`.
         for role, noun in (("offset", "an offset"), ("matched", "strata")):
             column = getattr(formula, role)
@@ -208,7 +213,7 @@ class RequestBuilder:
             roles = replace(roles, **{role: column})
         roles = replace(roles, offset_expression=formula.offset_expression)
 
-        if roles.matched or self._request.is_ordered:
+        if roles.matched or roles.absorbed or self._request.is_ordered:
             # The sets or the thresholds stand for an intercept, so code the terms as if with one.
             formula = replace(formula, has_intercept=True)
         if formula.is_categorical:

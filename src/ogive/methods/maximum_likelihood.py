@@ -107,9 +107,12 @@ def _inference(
     # The likelihood's profile is centred on its maximum, which is the biased estimate.
     intervals = None if result.bias and method.intervals == "profile" else method.intervals
     distortion = _distortion(problem)
-    return Inference(
+    inference = Inference(
         estimate, covariance, distortion, intervals, result.bias, problem.request.confidence
     )
+    # The variance of absorbed effects is the model's own, and so always counts in a mean risk's.
+    is_absorbed = problem.model_spec.groups.absorbed
+    return replace(inference, least_added_share=0.0) if is_absorbed else inference
 
 
 def _distortion(problem: Problem) -> Distortion | None:
@@ -268,6 +271,8 @@ def _information_criteria(result: LikelihoodEstimates, problem: Problem) -> _Fie
     if result.variance_components:  # a mixed model has no one null model to compare with
         return criteria
     null_loglik = float(totals @ np.log(totals / n_observations))
+    if problem.model_spec.groups.absorbed:  # the null model is a constant, as in fixest
+        return criteria | {"mcfadden": 1 - loglik / null_loglik}
     if not problem.model_spec.groups.rows_are_independent:
         # Matched sets: all coefficients zero, in the likelihood that is prepared already.
         zero = np.zeros_like(estimate.point.x)

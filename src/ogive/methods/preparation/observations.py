@@ -86,6 +86,8 @@ class Roles:
     imputations: str | None = None
     #: The columns of each grouping that has random effects.
     groups: tuple[tuple[str, ...], ...] = ()
+    #: The columns of each grouping whose effects are absorbed.
+    absorbed: tuple[tuple[str, ...], ...] = ()
     #: A column within whose levels results are wanted. It may be a predictor too.
     by: str | None = None
     #: The column whose later rows are held out. It is a predictor only where a formula names it.
@@ -114,7 +116,7 @@ class Roles:
         """The columns of weights, offsets, clusters and other groups, which are not predictors."""
         names = (getattr(self, role) for role in _DESIGN_ROLES if role != "offset")
         given = [columns_named(name) for name in names if name is not None]
-        return [*dict.fromkeys(chain(*given, self.offset_columns, *self.groups))]
+        return [*dict.fromkeys(chain(*given, self.offset_columns, *self.groups, *self.absorbed))]
 
     @property
     def offset_columns(self) -> ColumnSelection:

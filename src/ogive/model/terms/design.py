@@ -49,6 +49,7 @@ from ogive.numerics.kernels.vectors import looked_up
 from ogive.numerics.matrices.design import Design
 from ogive.numerics.matrices.explicit import is_small
 from ogive.tables.as_of import AsOf
+from ogive.tables.limits import MOST_LEVELS
 from ogive.tables.number_blocks import MIN_WIDE_COLUMNS
 from ogive.tables.short_frames import ShortFrame
 from ogive.tables.table import Table
@@ -145,8 +146,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     """The `encoders` by which a model reads a table, and the `terms` that it makes of them.
 
     The design X is the terms' columns in order. Coefficients have shape (linear predictors,
-    `width`), with the intercept first. The `random` effects add to the linear predictors as they
-    are, and have no place in the design.
+    `width`), with the intercept first. The groups' effects, which are `random` or else all
+    absorbed, add to the linear predictors as they are, and have no place in the design.
     """
 
     encoders: list[Encoder]
@@ -157,6 +158,12 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         n_variables = sum(len(encoder.variables()) for encoder in self.encoders)
         if len(self.number) + len(self.category) + len(self.sparse) < n_variables:
             raise InputError("An input is listed twice.")
+        # Only a column of groups, which gets no coefficients, may have more levels.
+        for name, category in self.category.items():
+            if (count := len(category.levels)) > MOST_LEVELS:
+                raise InputError(
+                    f"Column {name!r} has {count:,} levels; the limit is {MOST_LEVELS:,}."
+                )
         if not all(0 < len(term.factors) <= MOST_FACTORS for term in self.terms):
             raise InputError(f"A term must have from 1 to {MOST_FACTORS} factors.")
         others = [term for term, name in self._with_variables() if name not in self.number]
@@ -172,6 +179,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         size = len(self.terms) - len(others) + sum(map(self._lookup_size, others))
         if size > MOST_COLUMNS:
             raise InputError(f"The terms make {size:,} columns; the limit is {MOST_COLUMNS:,}.")
+        if len({grouping.is_absorbed for grouping in self.random}) > 1:
+            raise InputError("A model cannot have both absorbed and random effects.")
         for grouping, varying in self.varying:
             if {len(effects) for effects in grouping.effects} - {varying.width - grouping.first}:
                 raise InputError(f"The effects of {grouping.name!r} do not match its terms.")
