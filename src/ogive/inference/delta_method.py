@@ -24,7 +24,12 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive.inference.intervals import Inference, IntervalEstimates
 from ogive.inference.sampling_units import SamplingUnits, covariance_of_means
-from ogive.model.averaging import averaged_predictors, averaged_risk_derivatives, effect_variances
+from ogive.model.averaging import (
+    averaged_columns,
+    averaged_risk_derivatives,
+    effect_variances,
+    link_sign,
+)
 from ogive.model.families.base import Family
 from ogive.model.families.links import LOGIT, Link
 from ogive.model.families.mixed.glmm import MarginalLikelihood
@@ -103,21 +108,33 @@ def row_predictions(scenario: Scenario) -> Iterator[tuple[Ints, int, Prediction]
     predictors = scenario.linear_predictors()
     for rows in design.row_chunks():
         design_rows = design.block(rows)[:, None, :]
-        if family.event is None:
-            probabilities = family.probabilities(predictors[rows])
-            complements = probabilities @ (1 - np.eye(family.n_classes))  # 1 - p would cancel
-            for k in family.reported_classes:
-                log_odds = np.log(probabilities[:, k] / complements[:, k])
-                gradient = _log_gradient(family, predictors[rows], k) / complements[:, k, None]
-                yield rows, k, Prediction.of(log_odds, gradient[..., None] * design_rows)
-        elif _is_averaged(model):
+        # The derivatives of the averaged linear predictors by the fixed ones, and by a row's σ².
+        by_predictor = np.ones_like(predictors[rows])
+        by_variance = np.zeros_like(by_predictor)
+        products = np.empty((len(rows), 0))
+        if _is_averaged(model):
             averaged = _AveragedRisks.of(scenario.take(rows))
-            density = family.link.density(averaged.predictors)
-            jacobian = (averaged.by_predictor / density)[:, None, None] * design_rows
-            by_covariances = averaged.by_covariances / density[:, None]
-            yield rows, family.event, Prediction.of(predictors[rows, 0], jacobian, by_covariances)
-        else:
-            yield rows, family.event, Prediction.of(predictors[rows, 0], design_rows)
+            sign = link_sign(family)
+            slopes = sign * family.link.density(sign * averaged.predictors)
+            by_predictor = averaged.by_predictor / slopes
+            by_variance = averaged.by_variance / slopes
+            products = averaged.products
+        for k, values, gradient in _on_risk_scale(family, predictors[rows]):
+            jacobian = (gradient * by_predictor)[..., None] * design_rows
+            by_covariances = np.vecdot(gradient, by_variance)[:, None] * products
+            yield rows, k, Prediction.of(values, jacobian, by_covariances)
+
+
+def _on_risk_scale(family: Family, predictors: Floats) -> Iterator[tuple[int, Floats, Floats]]:
+    """Yield each reported class, its `risk_link` in each row, and the gradient of that by η."""
+    if family.event is not None:
+        yield family.event, predictors[:, 0], np.ones_like(predictors)
+        return
+    probabilities = family.probabilities(predictors)
+    complements = probabilities @ (1 - np.eye(family.n_classes))  # 1 - p would cancel
+    for k in family.reported_classes:
+        log_odds = np.log(probabilities[:, k] / complements[:, k])
+        yield k, log_odds, _log_gradient(family, predictors, k) / complements[:, k, None]
 
 
 class RiskTotal(NamedTuple):
@@ -166,12 +183,15 @@ def weighted_risks(scenario: Scenario, weights: Floats) -> WeightedRisks:
     design = model.terms.design(scenario.inputs)
     if _is_averaged(model):
         averaged = _AveragedRisks.of(scenario)
-        by_row = family.link.cdf(averaged.predictors)[None] * weights
-        sums = weights @ family.link.cdf(scenario.linear_predictors())
-        jacobian = design.sums(averaged.by_predictor * weights)[None]
-        total = RiskTotal(
-            sums, sums - by_row.sum(), jacobian, weights[None] @ averaged.by_covariances
-        )
+        reported = family.reported_classes
+        by_row = family.probabilities(averaged.predictors).T[reported] * weights
+        sums = weights @ family.probabilities(scenario.linear_predictors())[:, reported]
+        # An ordered class's risk is the difference of two cumulative probabilities.
+        shape = len(reported), family.n_linear_predictors
+        differences = np.eye(*shape) - np.eye(*shape, -1)
+        jacobian = differences[..., None] * design.sums(averaged.by_predictor * weights[:, None])
+        by_covariances = differences @ (averaged.by_variance.T * weights) @ averaged.products
+        total = RiskTotal(sums, sums - by_row.sum(axis=1), jacobian, by_covariances)
         return WeightedRisks(total, by_row)
 
     # The design is at hand, and gives the linear predictors faster than the scenario would.
@@ -254,34 +274,42 @@ def _is_averaged(model: Model) -> bool:
 class _AveragedRisks(NamedTuple):
     """Each row's population-averaged risk in a mixed model, as if its groups were new.
 
+    With ordered classes there is one for each linear predictor: the cumulative probability.
+
     Attributes
     ----------
     predictors
-        The link function of that risk, of shape (rows,).
-    by_predictor, by_covariances
-        The risk's derivatives by the fixed part of the linear predictor, and by the entries of the
-        random effects' covariances.
+        The linear predictors that give those risks, of shape (rows, linear predictors).
+    by_predictor, by_variance
+        Each risk's derivatives by the fixed part of its linear predictor, and by the variance of
+        the row's effects.
+    products
+        That variance's derivatives by the entries of the random effects' covariances.
     """
 
     predictors: Floats
     by_predictor: Floats
-    by_covariances: Floats
+    by_variance: Floats
+    products: Floats
 
     @classmethod
     def of(cls, scenario: Scenario) -> Self:
         scenario = scenario.in_new_groups()
         terms = scenario.model.terms
-        link = scenario.model.family.link
-        predictors = scenario.conditional_predictors()[:, 0]
+        family = scenario.model.family
+        sign = link_sign(family)
+        predictors = scenario.conditional_predictors()
         variances = effect_variances(terms, scenario.inputs).sum(axis=0)
-        by_predictor, by_variance = averaged_risk_derivatives(predictors, variances, link)
+        by_predictor, by_variance = averaged_risk_derivatives(
+            sign * predictors, variances[:, None], family.link
+        )
         # A row's variance is z'Σz, whose derivative by Σ is zz'.
         products = []
         for grouping, varying in terms.varying:
             z = varying.linear_predictors(scenario.inputs, np.eye(varying.width)[grouping.first :])
             products.append((z[:, :, None] * z[:, None, :]).reshape(len(z), -1))
-        averaged = averaged_predictors(predictors, variances, link)
-        return cls(averaged, by_predictor, by_variance[:, None] * np.hstack(products))
+        averaged = averaged_columns(predictors, variances, family)
+        return cls(averaged, sign * by_predictor, by_variance, np.hstack(products))
 
 
 @dataclass

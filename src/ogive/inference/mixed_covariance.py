@@ -142,12 +142,7 @@ def mixed_covariance(estimate: Estimate) -> Covariance:
     With many groups and no overdispersed counts, it is the plain inverse information.
     """
     fit = _MixedFit(estimate)
-    most_groups = _MANY_GROUPS + _GROUPS_PER_COEFFICIENT * estimate.likelihood.size
-    with_few_groups = [
-        grouping
-        for grouping in fit.joint.groupings
-        if grouping.count <= most_groups and grouping.count * grouping.width <= _MOST_EFFECTS
-    ]
+    with_few_groups = _with_few_groups(estimate)
     trials = next((kind for kind in fit.joint.block.memberships if isinstance(kind, Trials)), None)
     if not with_few_groups and trials is None:  # which spares large fits the work below
         return Covariance()
@@ -185,6 +180,48 @@ def mixed_covariance(estimate: Estimate) -> Covariance:
     )
 
 
+def _with_few_groups(estimate: Estimate) -> list[Grouping]:
+    """The groupings whose variances cannot be taken as known."""
+    most_groups = _MANY_GROUPS + _GROUPS_PER_COEFFICIENT * estimate.likelihood.size
+    return [
+        grouping
+        for grouping in estimate.likelihood.data.subsample.prepared.groupings
+        if grouping.count <= most_groups and grouping.count * grouping.width <= _MOST_EFFECTS
+    ]
+
+
+class EffectiveGroups(NamedTuple):
+    """How many equal groups would say as much of a variance, and their degrees of freedom."""
+
+    count: float
+    df: float
+
+
+def effective_groups(estimate: Estimate) -> dict[Grouping, list[EffectiveGroups]]:
+    """For each effect of the groupings with few groups, its effective number of groups.
+
+    With Z its columns and M = Z'V⁻¹Z, that is tr(M)² / tr(M²), as in Satterthwaite's approximation.
+    The degrees of freedom are the share of it that REML's V⁻¹ leaves of tr(M).
+    """
+    groupings = _with_few_groups(estimate)
+    if not groupings:
+        return {}
+    fit = _MixedFit(estimate)
+    model, covariance = fit.linearised(fit.triangles)
+    counts: dict[Grouping, list[EffectiveGroups]] = {}
+    for grouping in groupings:
+        whitened = fit.joint.indicators([grouping])
+        counts[grouping] = []
+        for mixture in np.linalg.inv(grouping.whitening).T:
+            columns = whitened @ sparse.kron(sparse.eye_array(grouping.count), mixture[:, None])
+            precision, with_design = model.products(sparse.csr_array(columns))
+            with_design = with_design[:, fit.kept]
+            count = precision.trace() ** 2 / (precision**2).sum()
+            absorbed = (with_design @ covariance * with_design).sum() / precision.trace()
+            counts[grouping].append(EffectiveGroups(count, count * (1 - absorbed)))
+    return counts
+
+
 class _MixedFit:
     """A mixed model's working weights at its estimate, with which it is linearised."""
 
@@ -197,6 +234,7 @@ class _MixedFit:
         self._working_weights = self.joint.integrals.outcomes.working_weights(
             self.mode.linear_predictors
         )
+        self._of_widths = self.joint.width_information(self.mode.linear_predictors)
         #: The root of each grouping's covariance, on its whitened columns.
         self.triangles = dict(zip(self.joint.groupings, triangles, strict=True))
         #: The design's columns that have coefficients.
@@ -213,7 +251,8 @@ class _MixedFit:
         """The linearised model, given a root of each grouping's covariance; and (X'V⁻¹X)⁻¹."""
         loadings = np.vstack([grouping.loadings(root) for grouping, root in roots.items()])
         model = self.joint.linearised(loadings, self._working_weights)
-        information = model.information[self.kept, self.kept] + self._likelihood.precision
+        information = (model.information + self._of_widths)[self.kept, self.kept]
+        information += self._likelihood.precision
         root = linalg.solve_triangular(Cholesky(information).upper, np.eye(len(information)))
         return model, root @ root.T
 

@@ -9,6 +9,7 @@ that is evaluated on new rows.
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from itertools import combinations, product
 from typing import Any, Final, Protocol, Self, TypeVar
 
@@ -36,6 +37,7 @@ from ogive.inference.reported_effects import (
     as_json,
 )
 from ogive.inference.sandwich import Dispersion
+from ogive.inference.variance_intervals import Limits, variance_limits
 from ogive.model.drift import Stability
 from ogive.model.effect_curves import Finding
 from ogive.model.families.parameters import ParameterLayout
@@ -154,7 +156,8 @@ class Inflation:
 class StandardDeviation:
     """The standard deviation of a random coefficient, `term`, among the levels of `group`.
 
-    `groups` is the number of those levels.
+    `groups` is the number of those levels. `low` and `high` are its confidence limits, or None
+    where the data set none.
     """
 
     group: str
@@ -163,16 +166,29 @@ class StandardDeviation:
     groups: int
     #: The random term's share of the latent variance given the fixed terms; only on its first row.
     share: float | None
+    low: float | None = None
+    high: float | None = None
 
 
 @dataclass(frozen=True)
 class Correlation:
-    """The correlation of two random coefficients of a `group`; None if one does not vary."""
+    """The correlation of two random coefficients of a `group`; None if one does not vary.
+
+    `low` and `high` are its confidence limits.
+    """
 
     group: str
     first: str
     second: str
     value: float | None
+    low: float | None = None
+    high: float | None = None
+
+
+def _low_and_high(limits: Floats) -> dict[str, float | None]:
+    """A record's two limits, with None for one that is not finite."""
+    low, high = (limit if math.isfinite(limit) else None for limit in limits.tolist())
+    return {"low": low, "high": high}
 
 
 @dataclass(frozen=True, eq=False)
@@ -455,9 +471,17 @@ class Results(ReportedFit):
             return None
         return 1 - self.model.family.link.latent_variance / self._latent_variance
 
+    @cached_property
+    def _variance_limits(self) -> list[Limits]:
+        """Each random term's confidence limits, which can cost several fits."""
+        if not (self.variance_components and self.inference):
+            return []
+        return variance_limits(self.inference.estimate, self.variance_components, self.confidence)
+
     @property
     def random(self) -> list[StandardDeviation]:
         """The standard deviation of each random coefficient."""
+        random_terms = zip(self._random_terms(), self._variance_limits, strict=True)
         return [
             StandardDeviation(
                 group=grouping.name,
@@ -465,8 +489,9 @@ class Results(ReportedFit):
                 sd=math.sqrt(component.covariance[k, k]),
                 groups=len(grouping.cells),
                 share=None if k else component.variance / self._latent_variance,
+                **_low_and_high(limits.standard_deviations[:, k]),
             )
-            for grouping, terms, component in self._random_terms()
+            for (grouping, terms, component), limits in random_terms
             for k, term in enumerate(terms)
         ]
 
@@ -474,12 +499,16 @@ class Results(ReportedFit):
     def correlations(self) -> list[Correlation]:
         """The correlation of each pair of coefficients within a random term."""
         correlations = []
-        for grouping, terms, component in self._random_terms():
+        random_terms = zip(self._random_terms(), self._variance_limits, strict=True)
+        for (grouping, terms, component), limits in random_terms:
             covariance = component.covariance
-            for j, k in combinations(range(len(terms)), 2):
+            pairs = combinations(() if grouping.is_diagonal else range(len(terms)), 2)
+            for (j, k), ends in zip(pairs, limits.correlations.T, strict=True):
                 scale = math.sqrt(covariance[j, j] * covariance[k, k])
                 value = min(max(covariance[j, k].item() / scale, -1), 1) if scale else None
-                correlations.append(Correlation(grouping.name, terms[j], terms[k], value))
+                correlations.append(
+                    Correlation(grouping.name, terms[j], terms[k], value, **_low_and_high(ends))
+                )
         return correlations
 
     @property

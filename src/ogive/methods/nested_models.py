@@ -91,10 +91,12 @@ def _require_same_kind(smaller: ModelSpecification, larger: ModelSpecification) 
         raise InputError("The models have different links, so no test applies. Compare their AIC.")
 
     def random_terms(model_spec: ModelSpecification) -> list[set[tuple[str, str]]]:
-        return [
-            {(grouping.name, label) for label in terms.labels()[grouping.first :]}
-            for grouping, terms in model_spec.terms.varying
-        ]
+        """Each set of effects that may be correlated."""
+        sets = []
+        for grouping, terms in model_spec.terms.varying:
+            effects = {(grouping.name, label) for label in terms.labels()[grouping.first :]}
+            sets += [{effect} for effect in effects] if grouping.is_diagonal else [effects]
+        return sets
 
     for term in random_terms(smaller):
         if not any(term <= larger_term for larger_term in random_terms(larger)):

@@ -4,6 +4,8 @@ With a linear predictor η, a variance σ² and an inverse link F, the risk is t
 F(η + σz) over a standard normal z. Python, SQL and ONNX all take it by the one trapezoid rule that
 is defined here, so they agree to rounding. Its error is under 1e-8 up to σ = 2 with any link. For
 any σ it is under 1e-4 with the logit and 1e-3 with the cloglog, and the probit has none.
+
+With ordered classes it is each cumulative probability, F(-η), that is averaged.
 """
 
 from collections.abc import Iterator
@@ -13,6 +15,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from ogive._util.arrays import Floats, Mask
+from ogive.model.families.base import Family
 from ogive.model.families.links import LOGIT, Link
 from ogive.model.terms.design import Terms
 from ogive.model.terms.inputs import Inputs
@@ -72,16 +75,30 @@ def effect_variances(terms: Terms, inputs: Inputs) -> Floats:
     return variances
 
 
-def averaged_over_effects(terms: Terms, inputs: Inputs, predictors: Floats, link: Link) -> Floats:
+def link_sign(family: Family) -> float:
+    """The s for which F(sη) is a probability: the event's, or that of the classes up to one."""
+    return -1.0 if family.is_ordered else 1.0
+
+
+def averaged_over_effects(
+    terms: Terms, inputs: Inputs, predictors: Floats, family: Family
+) -> Floats:
     """The link of each row's risk, averaged over its unknown random effects.
 
-    `predictors`, of shape (rows, 1), must include any offset. Without random effects they are
+    `predictors`, of shape (rows, K), must include any offset. Without random effects they are
     returned as they are.
     """
     if not terms.random:
         return predictors
     variances = effect_variances(terms, inputs).sum(axis=0)
-    return averaged_predictors(predictors[:, 0], variances, link)[:, None]
+    return averaged_columns(predictors, variances, family)
+
+
+def averaged_columns(predictors: Floats, variances: Floats, family: Family) -> Floats:
+    """A family's averaged linear predictors, of shape (rows, K), given each row's σ²."""
+    sign = link_sign(family)
+    columns = [averaged_predictors(sign * eta, variances, family.link) for eta in predictors.T]
+    return sign * np.column_stack(columns)
 
 
 def _nodes_and_weights() -> Iterator[tuple[float, float]]:

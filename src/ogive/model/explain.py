@@ -14,7 +14,7 @@ import numpy as np
 
 from ogive._util.arrays import Array, Floats
 from ogive._util.checks import require_count
-from ogive.model.averaging import averaged_predictors, effect_variances
+from ogive.model.averaging import averaged_columns, effect_variances
 from ogive.model.families.base import Family
 from ogive.model.terms.design import Terms
 from ogive.model.terms.factors import Term
@@ -60,7 +60,7 @@ class Summands:
     They are computed on demand, a chunk of rows at a time. `names` has each one's name, and
     `columns` the columns that it reads. The terms come first. Random effects and then an offset
     come last, and are not centred. Where the family shares its slopes, the linear predictors
-    `are_parallel`: each contribution is the same in all of them.
+    `are_parallel`: each term's contribution is the same in all of them.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class Summands:
         self.inputs = inputs
         self._offset = offset
         self._coef = coef
-        self._link = family.link
+        self._family = family
         self.baseline = coef @ means
         self.are_parallel = family.shares_slopes
         averages = (coef[:, at] @ means[at] for at in terms.slices)
@@ -115,10 +115,10 @@ class Summands:
         variances = effect_variances(self.terms, inputs)
         total_variances = variances.sum(axis=0)
         with np.errstate(invalid="ignore"):
-            averaged = averaged_predictors(eta[:, 0], total_variances, self._link)
-            shifts = variances / total_variances * (averaged - eta[:, 0])
+            averaged = averaged_columns(eta, total_variances, self._family)
+            shifts = (variances / total_variances)[..., None] * (averaged - eta)
         for effects, shift in zip(self.terms.random_parts(inputs), shifts, strict=True):
-            yield effects + np.where(np.isfinite(shift), shift, 0.0)[:, None]
+            yield effects + np.where(np.isfinite(shift), shift, 0.0)
 
 
 def explain(summands: Summands, classes: list[str]) -> Explanation:

@@ -128,9 +128,8 @@ class Scenario:
 
     def linear_predictors(self) -> Floats:
         """η after averaging the risk over unknown random effects, as `predict` does."""
-        link = self.model.family.link
         return averaged_over_effects(
-            self.model.terms, self.inputs, self.conditional_predictors(), link
+            self.model.terms, self.inputs, self.conditional_predictors(), self.model.family
         )
 
     def probabilities(self) -> Floats:

@@ -4,14 +4,21 @@ Each is composed here once, as a `Table` of text, for every renderer. A paramete
 phrase that names the rows that a table comes from, such as "the held-out rows".
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Final, TypeVar
 
 from ogive._util.confidence import level_text
 from ogive.inference.metrics import Metrics
 from ogive.inference.reported_effects import EffectScale
-from ogive.inference.results import Coefficient, ReportedFit, Results, TermTest
+from ogive.inference.results import (
+    Coefficient,
+    Correlation,
+    ReportedFit,
+    Results,
+    StandardDeviation,
+    TermTest,
+)
 from ogive.model.drift import Stability, drift_level
 from ogive.model.model import Model
 from ogive.model.scorecard_scale import bins_of
@@ -110,26 +117,39 @@ def _test_table(title: str, tests: list[TermTest], note: str) -> Table:
     return Table(header, rows, title, note)
 
 
+def _range(row: StandardDeviation | Correlation, written: Callable[[float], str]) -> str:
+    """A confidence interval as text, with one end if the data set only that."""
+    if row.low is None:
+        return "" if row.high is None else f"{written(row.high)} or less"
+    return f"{written(row.low)} " + ("or more" if row.high is None else f"to {written(row.high)}")
+
+
 def random_effect_tables(results: Results) -> Iterator[Table]:
     """The standard deviations of the groups' effects, and any correlations."""
     if results.icc is None:
         return
+    interval = f"{level_text(results.confidence)} interval"
     rows = [
-        Row(f"{row.term} by {row.group}", [f"{row.groups:,}", number(row.sd), _decimal(row.share)])
+        Row(
+            f"{row.term} by {row.group}",
+            [f"{row.groups:,}", number(row.sd), _range(row, number), _decimal(row.share)],
+        )
         for row in results.random
     ]
     note = f"The intraclass correlation is {results.icc:.3f}."
-    if results.correlations:
-        note += " A share is of all the effects that are correlated, from its row on."
-    yield Table(
-        ["Term", "Groups", "Std. deviation", "Share of variance"], rows, "Random effects", note
-    )
+    if any(row.share is None for row in results.random):
+        note += " A share is of all the effects from its row to the next share."
+    header = ["Term", "Groups", "Std. deviation", interval, "Share of variance"]
+    yield Table(header, rows, "Random effects", note)
     if results.correlations:
         rows = [
-            Row(f"{pair.first} and {pair.second}, by {pair.group}", [_decimal(pair.value)])
+            Row(
+                f"{pair.first} and {pair.second}, by {pair.group}",
+                [_decimal(pair.value), _range(pair, _decimal)],
+            )
             for pair in results.correlations
         ]
-        yield Table(["Terms", "Correlation"], rows)
+        yield Table(["Terms", "Correlation", interval], rows)
 
 
 def _decimal(value: float | None) -> str:

@@ -234,10 +234,10 @@ def _assemble_terms(
         return _with_contrasts(chain(*products), part.has_intercept)
 
     terms = coded(formula) + [term for term in base.terms if term.is_indicator]
-    random = [
-        RandomEffects.learn(table, effect.columns, effect.has_intercept, coded(effect))
-        for effect in formula.random
-    ]
+    random = []
+    for effect in formula.random:
+        whole = RandomEffects.learn(table, effect.columns, effect.has_intercept, coded(effect))
+        random += [whole] if effect.is_correlated else whole.uncorrelated()
     return base.with_terms(terms, random)
 
 

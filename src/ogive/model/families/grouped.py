@@ -1,7 +1,7 @@
-"""The base of the binary families whose rows are not independent.
+"""The base of the families whose rows are not independent.
 
 The conditional logit (`matched`) and the mixed model (`mixed`) have a likelihood only for whole
-groups of rows. They share everything else with the ordinary binary family.
+groups of rows. They share everything else with the family of independent rows.
 """
 
 from collections.abc import Sequence
@@ -19,13 +19,13 @@ from ogive.model.families.parameters import ParameterGroup
 
 @dataclass(frozen=True)
 class GroupedFamily(Family):
-    """A binary family whose likelihood is not a sum over rows.
+    """A family whose likelihood is not a sum over rows.
 
-    A subclass gives `loss_and_gradient` and `hessian` for a whole block of rows. Probabilities and
+    A subclass gives the loss and its derivatives for a whole block of rows. Probabilities and
     parameters are those of `rows`, the family of one row given its group's effects.
     """
 
-    rows: Binary
+    rows: Family
     rows_are_independent = False
 
     @classmethod
@@ -43,10 +43,10 @@ class GroupedFamily(Family):
 
     @property
     def n_linear_predictors(self) -> int:
-        return 1
+        return self.rows.n_linear_predictors
 
     @property
-    def event(self) -> int:
+    def event(self) -> int | None:
         return self.rows.event
 
     def parameter_groups(self, classes: Sequence[str]) -> list[ParameterGroup]:

@@ -73,6 +73,8 @@ class GroupMembership(_ByRow):
     #: The grouping factor, such as "ward"; and the whole term, such as "(1 | ward)".
     name: str
     label: str
+    #: Whether a group's effects are uncorrelated.
+    is_diagonal: bool = False
 
 
 #: Which rows of a block belong together, and how.

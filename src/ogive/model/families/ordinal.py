@@ -64,7 +64,7 @@ def interval_loss(
     is_inner = has_below & has_above
     wider = link.loss(-np.where(is_left, above, below), is_left)
     narrower = link.loss(-np.where(is_left, below, above), is_left)
-    width = _width_loss(np.where(is_inner, narrower.value - wider.value, np.inf))
+    width = width_loss(np.where(is_inner, narrower.value - wider.value, np.inf))
     # A narrower tail of nothing adds nothing, however steep its own loss is.
     narrower = LogLoss(*(np.where(width.first == 0, 0.0, part) for part in narrower))
     by_wider = wider.first * (width.first - 1)
@@ -82,7 +82,7 @@ def interval_loss(
 
 
 @np.errstate(all="ignore")
-def _width_loss(distances: Floats) -> LogLoss:
+def width_loss(distances: Floats) -> LogLoss:
     """-log(1 - exp(-distance)) and its derivatives. It is infinite if thresholds have crossed."""
     odds = 1 / np.expm1(distances)
     return LogLoss(np.where(distances <= 0, np.inf, np.log1p(odds)), -odds, odds * (1 + odds))
@@ -346,7 +346,7 @@ def _logit_derivatives(
         widths = LogLoss(
             *(
                 np.where(class_totals > 0, class_totals * part, 0.0)
-                for part in _width_loss(-np.diff(cuts))
+                for part in width_loss(-np.diff(cuts))
             )
         )
     if second_order:

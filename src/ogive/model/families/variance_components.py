@@ -61,6 +61,8 @@ class VarianceComponent:
     #: The effects' distribution given the outcomes. It is kept only where groups are so small that
     #: their modes would predict with a bias.
     conditional: ConditionalDistribution | None = None
+    #: If it is pooled, the `covariance` that each imputed table gave.
+    by_imputation: tuple[Floats, ...] = ()
 
     @property
     def covariance(self) -> Floats:
@@ -81,6 +83,7 @@ class VarianceComponent:
             np.sqrt(np.mean([one.standard_errors**2 for one in by_imputation], axis=0) + between),
             by_imputation[0].integration,
             ConditionalDistribution.pooled(conditionals) if conditionals else None,
+            tuple(one.covariance for one in by_imputation),
         )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import InputError
 from ogive.model.terms.encoders.categories import CategoryEncoder
-from ogive.model.terms.factors import Term
+from ogive.model.terms.factors import Number, Term
 from ogive.model.terms.inputs import SHOWN, Record, Unseen
 from ogive.tables.table import Table
 
@@ -30,7 +30,8 @@ class RandomEffects(Record, dict=True):
 
     A prediction is averaged over what is not known of the effects, whose covariance is
     ``root @ root.T``. A new group's root is `covariance_root`, and each known group's is in
-    `group_roots`. Where either is empty, those effects are taken to be at their means.
+    `group_roots`. Where either is empty, those effects are taken to be at their means. If the term
+    `is_diagonal`, the effects of a new group are uncorrelated.
     """
 
     keys: list[CategoryEncoder]
@@ -40,6 +41,7 @@ class RandomEffects(Record, dict=True):
     effects: list[list[float]] = msgspec.field(default_factory=list)
     covariance_root: list[list[float]] = msgspec.field(default_factory=list)
     group_roots: list[list[list[float]]] = msgspec.field(default_factory=list)
+    is_diagonal: bool = False
 
     def __post_init__(self) -> None:
         size = math.prod(self.sizes)
@@ -79,7 +81,19 @@ class RandomEffects(Record, dict=True):
     def label(self) -> str:
         """The whole term, as a formula writes it."""
         terms = ["1" if self.has_intercept else "0", *(term.name for term in self.terms)]
-        return f"({' + '.join(terms)} | {self.name})"
+        return f"({' + '.join(terms)} {'||' if self.is_diagonal else '|'} {self.name})"
+
+    def uncorrelated(self) -> list["RandomEffects"]:
+        """What two bars make of it: a random term for any intercept and for each of its `terms`.
+
+        Each column, such as a category's contrast, gets a variance of its own and no correlation.
+        """
+        parts = [msgspec.structs.replace(self, terms=[])] if self.has_intercept else []
+        for term in self.terms:
+            is_number = all(isinstance(factor, Number) for factor in term.factors)
+            changes = {"has_intercept": False, "terms": [term], "is_diagonal": not is_number}
+            parts.append(msgspec.structs.replace(self, **changes))
+        return parts
 
     @property
     def first(self) -> int:

@@ -14,11 +14,11 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from ogive._util.arrays import Floats, Ints
+from ogive._util.arrays import Floats, Ints, Mask
 from ogive.numerics.kernels.intrinsics import bits, from_bits
 from ogive.numerics.kernels.jit import kernel, scalar
 from ogive.numerics.kernels.losses import exp, log1p, log_loss
-from ogive.numerics.kernels.tabulated import taylor
+from ogive.numerics.kernels.tabulated import interval, taylor
 
 _BATCH: Final = 32  # nodes that are evaluated together, so that loops over them vectorise
 # A step that leaves a relative error near 1e-10, in standard deviations of the integrand's peak.
@@ -45,6 +45,8 @@ class Rows(NamedTuple):
         The most that a row's linear predictor should move from one node to the next.
     predictors, loadings, events, weights
         For each row: the rest of its linear predictor, the multiplier of u, 0 or 1, and its weight.
+    pairs
+        Empty; or which rows share a loss with the next, as the ends of a `tabulated.interval`.
     modes, curvatures
         For each group, the integrand's mode, and minus its logarithm's second derivative there.
     """
@@ -55,6 +57,7 @@ class Rows(NamedTuple):
     loadings: Floats
     events: Ints
     weights: Floats
+    pairs: Mask
     starts: Ints
     modes: Floats
     curvatures: Floats
@@ -78,7 +81,17 @@ def _add_losses(
         predictor = rows.predictors[i]
         loading = rows.loadings[i]
         weight = rows.weights[i]
-        if len(rows.tables):
+        if len(rows.pairs) and rows.pairs[i]:
+            for k in range(len(nodes)):
+                effect = loading * nodes[k]
+                ends = predictor + effect, rows.predictors[i + 1] + effect
+                lower, upper = interval(rows.tables, ends[0], ends[1])
+                losses[k] += weight * (lower[0] + upper[0])
+                slopes[i - low, k] = lower[1]
+                slopes[i - low + 1, k] = upper[1]
+        elif len(rows.pairs) and i > low and rows.pairs[i - 1]:
+            continue
+        elif len(rows.tables):
             table = rows.tables[rows.events[i]]
             for k in range(len(nodes)):
                 value, slopes[i - low, k], _, _ = taylor(table, predictor + loading * nodes[k])
@@ -136,7 +149,7 @@ def integrate(rows: Rows, derivatives: Floats, columns: Floats, score_covariance
         second, times 1, u and u².
     columns
         No rows; or for each of these groups' rows, its weight times what some parameters multiply
-        in η. The last of them multiplies u too.
+        in η. The last of them multiplies u too. With `columns`, there must be no `pairs`.
     score_covariance
         It gains the posterior covariance of each group's score for those parameters.
     """

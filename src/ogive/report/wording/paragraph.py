@@ -78,16 +78,15 @@ def _model_name(results: Results) -> str:
     regression = family.link.title
     if model.groups.conditioned_on:
         return f"conditional {regression}"
+    if family.is_ordered:
+        kind = parallel_slopes(model).replace(" ", "-") if family.scale.ratio else "ordered"
+        regression = f"{kind} {regression}"
     if model.groups.has_variance_components:
         return f"mixed-effects {regression}"
     if results.study.has_trials:
         return f"binomial {regression} of the counts"
-    if family.event is not None:
+    if family.event is not None or family.is_ordered:
         return regression
-    if family.is_ordered and family.scale.ratio is None:
-        return f"ordered {regression}"
-    if family.is_ordered:
-        return f"{parallel_slopes(model).replace(' ', '-')} {regression}"
     if family.name == "softmax":
         return f"multinomial {regression}"
     return f"{regression} ({family.title})"
@@ -111,6 +110,10 @@ def how_estimated(results: Results) -> Iterator[str]:
         effects.append(f"{kind} by {named(row.group)}")
     if effects:
         yield f"Its random effects are {joined(effects)}."
+        if len({row.group for row in results.random}) < len(effects) and not results.correlations:
+            yield "They are uncorrelated."
+        spreads = "standard deviations" + (" and correlations" if results.correlations else "")
+        yield f"Intervals for their {spreads} are based on the profile likelihood."
     if results.separated:
         prior = ", so those terms have a weak normal prior" if estimator.penalty == "prior" else ""
         yield f"The outcomes were separated by {joined(_separating_terms(results))}{prior}."

@@ -1,4 +1,4 @@
-"""The generalised linear mixed model of a binary outcome, and its marginal likelihood.
+"""The generalised linear mixed model of a binary or ordinal outcome, and its marginal likelihood.
 
 A row's linear predictor is x'β plus, for each random term, z'Λu. Here z holds the term's whitened
 columns, u the standard normal effects of the row's group, and Λ is a lower triangle, so that ΛΛ' is
@@ -19,7 +19,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import linalg, sparse
@@ -28,9 +28,11 @@ from ogive._util import progress
 from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import FitError, InputError, option
 from ogive.model.families.base import BlockLike, Family
+from ogive.model.families.binary import Binary
 from ogive.model.families.grouped import GroupedFamily
-from ogive.model.families.links import LOGIT, Link
+from ogive.model.families.links import LOGIT
 from ogive.model.families.memberships import GroupMembership
+from ogive.model.families.mixed.bounds import Bounds, OrderedBounds
 from ogive.model.families.mixed.groupings import (
     Grouping,
     are_small,
@@ -42,6 +44,7 @@ from ogive.model.families.mixed.linearised import LinearisedModel
 from ogive.model.families.mixed.precision import SparsityPattern, elimination_order
 from ogive.model.families.mixed.probes import choose_probes
 from ogive.model.families.mixed.propagation import CorrectedPropagation, Posterior
+from ogive.model.families.parameters import ParameterLayout
 from ogive.model.families.variance_components import (
     ConditionalDistribution,
     Integration,
@@ -57,6 +60,8 @@ from ogive.numerics.optimize.objective import (
     Steps,
     minimize,
 )
+
+T = TypeVar("T")
 
 _TOL: Final = 1e-10  # in log-likelihood, which is about 1e-5 of a standard error
 _DIFFERENCE_STEP: Final = 1e-4  # in standard errors
@@ -83,9 +88,10 @@ class _Hessian(NamedTuple):
 class MarginalLikelihood(Objective):
     """Minus the log marginal likelihood, as a function of a vector x.
 
-    x holds the coefficients, and then the variance parameters. The design's column 0 is the
-    intercept's, so x skips it in a model without one: `first_column` is then 1, and otherwise 0.
-    Inside, the grouping with the most groups comes first, and the rows are sorted by its groups.
+    x holds the intercept or thresholds, the slopes, and then the variance parameters. In a model
+    without an intercept x skips it: `first_column` is then 1, and otherwise 0. Inside, a *row* is
+    one of the `bounds`. The grouping with the most groups comes first, and the rows are sorted by
+    its groups.
 
     Parameters
     ----------
@@ -93,8 +99,8 @@ class MarginalLikelihood(Objective):
         The rows, in memory: their design matrix, outcomes and weights.
     groups
         Each random term's groups and columns.
-    link
-        The link function.
+    bounds
+        The block's observations as binary rows, with their link function.
     integration
         How to integrate over the effects. By default the groups decide.
     is_classical
@@ -108,29 +114,40 @@ class MarginalLikelihood(Objective):
         self,
         block: BlockLike,
         groups: Sequence[GroupMembership],
-        link: Link,
+        bounds: Bounds,
         integration: Integration | None = None,
         is_classical: bool = False,
     ) -> None:
         self.block = block
+        self.bounds = bounds
+        self.is_classical = is_classical
         self._term_order = elimination_order([term.codes for term in groups])
-        self._order = _sorting_order(groups[self._term_order[0]].codes)
-        self._places = np.empty_like(self._order)  # where each of the block's rows is, once sorted
+        self._order = _sorting_order(groups[self._term_order[0]].codes.take(bounds.rows))
+        self._places = np.empty_like(self._order)  # where each of the bounds is, once sorted
         self._places[self._order] = np.arange(len(self._order))
-        events = block.targets.labels[self._order]
-        weights = block.row_weights[self._order]
-        self.groupings = [Grouping(groups[k], self._order, weights) for k in self._term_order]
-        require_estimable(self.groupings, events, weights)
+        rows = bounds.rows.take(self._order)
+        labels = block.labels[rows]
+        weights = block.row_weights[rows]
+        opens_interval = bounds.opens_interval[self._order]
+        counts = np.where(opens_interval, 0.0, weights)  # of observations, each counted once
+        signed = (
+            replace(groups[k], columns=bounds.sign * groups[k].columns) for k in self._term_order
+        )
+        self.groupings = [Grouping(term, rows, counts) for term in signed]
+        require_estimable(self.groupings, labels, counts)
         widths = [grouping.width for grouping in self.groupings]
         pattern = SparsityPattern([grouping.codes for grouping in self.groupings], widths)
         pattern = pattern.with_probes(choose_probes(pattern, self.groupings, weights, is_classical))
-        self.integrals = EffectIntegrator(pattern, Outcomes(link, events, weights))
+        outcomes = Outcomes(bounds.link, bounds.events[self._order], weights)
+        if opens_interval.any() and not bounds.link.is_canonical:
+            outcomes = replace(outcomes, pairs=opens_interval)
+        self.integrals = EffectIntegrator(pattern, outcomes)
         #: Whether Laplace's approximation would be poor. Always False if `is_classical`.
         self.has_small_groups = not is_classical and any(
-            are_small(grouping.codes, events, weights) for grouping in self.groupings
+            are_small(grouping.codes, labels, counts) for grouping in self.groupings
         )
         if self.has_small_groups:
-            require_identified(self.groupings, weights)
+            require_identified(self.groupings, labels, counts)
         self.integration = integration or self._best_integration()
         self._parameter_slices = _slices([len(g.lower[0]) for g in self.groupings])
         self._loading_slices = _slices(widths)
@@ -168,15 +185,24 @@ class MarginalLikelihood(Objective):
         """The change in loss that counts as none. Here `tol` is absolute, not relative."""
         return max(tol, 1e-15 * point.value)
 
+    def _fixed(self, x: Floats) -> Floats:
+        """The parameters of the `bounds` in x, with a zero for an intercept that is not fitted."""
+        return np.append(np.zeros(self.first_column), x[: -len(self.variance_parameters)])
+
+    def triangles(self, x: Floats) -> list[Floats]:
+        """Each grouping's triangle Λ at x."""
+        entries = x[-len(self.variance_parameters) :]
+        terms = zip(self.groupings, self._parameter_slices, strict=True)
+        return [grouping.triangle(entries[at]) for grouping, at in terms]
+
+    def given_order(self, by_grouping: Sequence[T]) -> list[T]:
+        """Put an item for each of the `groupings` in the order in which the terms were given."""
+        return [by_grouping[k] for k in np.argsort(self._term_order)]
+
     def unpack(self, x: Floats) -> tuple[Floats, Floats, list[Floats]]:
         """At x: the sorted rows' fixed linear predictors and loadings, and each triangle Λ."""
-        coef, entries = np.split(x, [-len(self.variance_parameters)])
-        coef = np.append(np.zeros(self.first_column), coef)
-        predictors = self.block.linear_predictors(coef[None])[:, 0]
-        triangles = [
-            g.triangle(entries[at])
-            for g, at in zip(self.groupings, self._parameter_slices, strict=True)
-        ]
+        predictors = self.bounds.linear_predictors(self._fixed(x))
+        triangles = self.triangles(x)
         terms = zip(self.groupings, triangles, strict=True)
         loadings = np.vstack([grouping.loadings(triangle) for grouping, triangle in terms])
         return predictors.take(self._order), loadings, triangles
@@ -185,17 +211,21 @@ class MarginalLikelihood(Objective):
         """The loss and its gradient. The loss is infinite far beyond any credible variance."""
         if self._last is not None and np.array_equal(self._last.x, x):
             return self._last
-        if not np.abs(x[-len(self.variance_parameters) :]).max() < 4 * _DIVERGENT_SD:
+        of_widths, by_widths = self.bounds.width_loss(self._fixed(x))
+        is_credible = np.abs(x[-len(self.variance_parameters) :]).max() < 4 * _DIVERGENT_SD
+        if not (is_credible and np.isfinite(of_widths)):
             return Point(x, np.inf, np.zeros_like(x))
         loss, by_predictor, by_loading = self._integral(*self.unpack(x)[:2])
-        gradients = [self.block.design.sums(self.unsorted(by_predictor))[0, self.first_column :]]
+        gradients = [
+            (self.bounds.sums(self.unsorted(by_predictor)) + by_widths)[self.first_column :]
+        ]
         for grouping, at in zip(self.groupings, self._loading_slices, strict=True):
             gradients.append(np.dot(grouping.columns, by_loading[at].T)[grouping.lower])
-        self._last = Point(x, loss, np.concatenate(gradients))
+        self._last = Point(x, loss + of_widths, np.concatenate(gradients))
         return self._last
 
     def unsorted(self, values: Floats) -> Floats:
-        """Put values of the sorted rows back in the block's own order."""
+        """Put values of the sorted rows back in the bounds' own order."""
         return values.take(self._places)
 
     def indicators(self, groupings: Sequence[Grouping]) -> sparse.csr_array:
@@ -208,26 +238,27 @@ class MarginalLikelihood(Objective):
 
     def linearised(self, loadings: Floats, weights: Floats) -> LinearisedModel:
         """The linear model under some loadings and working weights of the sorted rows."""
-        design = self.block.design
-        return LinearisedModel(design, self._places, self.integrals.pattern, loadings, weights)
+        return LinearisedModel(self.bounds, self._places, self.integrals.pattern, loadings, weights)
 
-    def _approximate_weights(self, predictors: Floats, loadings: Floats) -> Floats:
-        """Working weights: the loss's second derivatives by η near the mode, none below zero."""
-        return np.maximum(self.integrals.mode(predictors, loadings, tol=0.1).second, 0.0)
+    def width_information(self, predictors: Floats) -> Floats:
+        """What ordered classes' widths add to a `linearised` information, at the sorted rows' η."""
+        return self.bounds.width_information(self.unsorted(predictors))
 
     def approximate_hessian(self, x: Floats) -> Floats:
         """A cheap Hessian: as if the model were linear, and the variance parameters independent."""
         predictors, loadings, triangles = self.unpack(x)
-        weights = self._approximate_weights(predictors, loadings)
+        mode = self.integrals.mode(predictors, loadings, tol=0.1)
+        weights = np.maximum(mode.second, 0.0)
         kept = slice(self.first_column, None)
-        fixed = self.linearised(loadings, weights).information[kept, kept]
+        fixed = self.linearised(loadings, weights).information
+        fixed = fixed + self.width_information(mode.linear_predictors)
         of_variances = self._variance_information(triangles, weights)
-        return np.asarray(linalg.block_diag(fixed, np.diag(of_variances)))
+        return np.asarray(linalg.block_diag(fixed[kept, kept], np.diag(of_variances)))
 
     def variance_information(self, x: Floats) -> Floats:
         """The approximate information about each variance parameter, which is always positive."""
         predictors, loadings, triangles = self.unpack(x)
-        weights = self._approximate_weights(predictors, loadings)
+        weights = np.maximum(self.integrals.mode(predictors, loadings, tol=0.1).second, 0.0)
         return self._variance_information(triangles, weights)
 
     def _variance_information(self, triangles: list[Floats], weights: Floats) -> Floats:
@@ -258,12 +289,18 @@ class MarginalLikelihood(Objective):
             return None
 
         def columns_of(rows: slice) -> Floats:
-            fixed = self.block.design.block(self._order[rows])[:, self.first_column :]
+            fixed = self.bounds.block(self._order[rows])[:, self.first_column :]
             return np.column_stack([fixed, self.groupings[0].columns[0, rows]])
 
-        rule = self.integrals.quadrature(*self.unpack(x)[:2])
+        predictors, loadings, _ = self.unpack(x)
+        rule = self.integrals.quadrature(predictors, loadings)
         matrix = rule.hessian(columns_of, len(x)) if rule else None
-        return None if matrix is None else _Hessian(x, Cholesky(matrix).upper, matrix)
+        if matrix is None:
+            return None
+        # Without pairs, the widths' information does not depend on the effects.
+        kept = slice(self.first_column, None)
+        matrix[:-1, :-1] += self.width_information(predictors)[kept, kept]
+        return _Hessian(x, Cholesky(matrix).upper, matrix)
 
     def _differenced_hessian(self, x: Floats) -> _Hessian:
         """Forward differences, in directions that the `approximate_hessian` whitens.
@@ -283,7 +320,7 @@ class MarginalLikelihood(Objective):
     def minimise(self, coef: Floats, fit_intercept: bool) -> Floats:
         """Find the maximum likelihood, starting from the `coef` of a model without random effects.
 
-        Returns the coefficients, of shape (1, design columns), and keeps the `variance_parameters`.
+        Returns the coefficients, in the shape of `coef`, and keeps the `variance_parameters`.
         Raises InputError if a variance diverges, and FitError if the search does not converge.
         """
         self.first_column = int(not fit_intercept)
@@ -307,9 +344,11 @@ class MarginalLikelihood(Objective):
                     return bool(end.value)
             return False
 
-        start = np.append(coef[0, self.first_column :], self.variance_parameters)
+        start = np.append(
+            self.bounds.parameters(coef)[self.first_column :], self.variance_parameters
+        )
         minimum = minimize(self, start, until_divergence if is_propagated else lbfgs, _TOL, 1000)
-        coefficients, self.variance_parameters = np.split(minimum.point.x, [-n_entries])
+        self.variance_parameters = minimum.point.x[-n_entries:]
         for grouping, at in zip(self.groupings, self._parameter_slices, strict=True):
             if np.abs(self.variance_parameters[at]).max() > largest_sd:
                 raise InputError(
@@ -319,11 +358,11 @@ class MarginalLikelihood(Objective):
         if not minimum.converged:
             raise FitError("The random effects' fit did not converge. Try fewer random terms.")
         self._profiled = minimum.point
-        return np.append(np.zeros(self.first_column), coefficients)[None]
+        return self.bounds.coefficients(self._fixed(minimum.point.x))
 
     def profiled(self, coef: Floats) -> Point:
         """The point with these coefficients and the variance parameters that are best for them."""
-        objective = _CoefficientsFixed(self, coef[0, self.first_column :])
+        objective = _CoefficientsFixed(self, self.bounds.parameters(coef)[self.first_column :])
         start = self.variance_parameters
         x = objective.with_coefficients(start)
         if self._profiled is not None and np.array_equal(self._profiled.x, x):
@@ -344,8 +383,7 @@ class MarginalLikelihood(Objective):
         The covariances are of the columns as given, flattened, in the order they were given in.
         """
         jacobians = []
-        _, _, triangles = self.unpack(x)
-        terms = zip(self.groupings, self._parameter_slices, triangles, strict=True)
+        terms = zip(self.groupings, self._parameter_slices, self.triangles(x), strict=True)
         for grouping, at, triangle in terms:
             jacobian = np.zeros((grouping.width**2, len(self.variance_parameters)))
             root = grouping.whitening @ triangle
@@ -353,7 +391,7 @@ class MarginalLikelihood(Objective):
                 half = np.outer(grouping.whitening[:, row], root[:, column])
                 jacobian[:, k] = (half + half.T).ravel()
             jacobians.append(jacobian)
-        return np.vstack([jacobians[k] for k in np.argsort(self._term_order)])
+        return np.vstack(self.given_order(jacobians))
 
     def variance_components(self, coef: Floats) -> list[VarianceComponent]:
         """The results for each random term, in the order in which the terms were given."""
@@ -361,8 +399,7 @@ class MarginalLikelihood(Objective):
         entries = x[-len(self.variance_parameters) :]
         entries[np.abs(entries) < _NEGLIGIBLE_SD] = 0.0
         predictors, loadings, triangles = self.unpack(x)
-        components = list(self._components(predictors, loadings, triangles))
-        return [components[k] for k in np.argsort(self._term_order)]
+        return self.given_order(list(self._components(predictors, loadings, triangles)))
 
     def _components(
         self, predictors: Floats, loadings: Floats, triangles: list[Floats]
@@ -466,6 +503,18 @@ class GLMM(GroupedFamily):
     title = "random effects"
     loss_error = 1e-8
 
+    @classmethod
+    def over(cls, family: Family, **settings: Any) -> "GLMM":
+        """The mixed model of a binary or an ordinal `family`. Raises InputError for any other."""
+        if not (isinstance(family, Binary) or family.shares_slopes):
+            raise InputError(
+                f"A model with {cls.title} needs two classes or ordered ones, and the target has "
+                f"{family.n_classes:,}. If they are ordered, add {option('multiclass', 'ordinal')}. "
+                "Otherwise compare one with the others, as in I(y == 'a') ~ x."
+            )
+        kind = OrdinalGLMM if family.shares_slopes else GLMM
+        return kind(family.n_classes, family, link=family.link, **settings)
+
     def __post_init__(self) -> None:
         if not self.link.is_log_concave:
             raise InputError(
@@ -488,7 +537,11 @@ class GLMM(GroupedFamily):
 
     def prepare(self, block: BlockLike) -> MarginalLikelihood:
         groups = [kind for kind in block.memberships if isinstance(kind, GroupMembership)]
-        return MarginalLikelihood(block, groups, self.link, self.integration, self.is_classical)
+        bounds = self._bounds(block)
+        return MarginalLikelihood(block, groups, bounds, self.integration, self.is_classical)
+
+    def _bounds(self, block: BlockLike) -> Bounds:
+        return Bounds(block, self.link)
 
     def n_variance_parameters(self, block: BlockLike) -> int:
         return len(block.prepared.variance_parameters)
@@ -500,20 +553,16 @@ class GLMM(GroupedFamily):
     def variance_components(self, block: BlockLike, coef: Floats) -> list[VarianceComponent]:
         return list(block.prepared.variance_components(coef))
 
-    def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
+    def loss_and_parameter_gradient(
+        self, block: BlockLike, coef: Floats, layout: ParameterLayout
+    ) -> tuple[float, Floats]:
         likelihood: MarginalLikelihood = block.prepared
         point = likelihood.profiled(coef)
         by_coefficients = point.gradient[: -len(likelihood.variance_parameters)]
         gradient = np.append(np.zeros(likelihood.first_column), by_coefficients)
-        return point.value, gradient[None]
+        return point.value, gradient[-layout.size :]
 
-    def hessian(
-        self,
-        block: BlockLike,
-        coef: Floats,
-        draws: int | None = None,
-        single_precision: bool = False,
-    ) -> Floats:
+    def information(self, block: BlockLike, coef: Floats, layout: ParameterLayout) -> Floats:
         """The profile's Hessian: the Schur complement of the variance parameters' block."""
         likelihood: MarginalLikelihood = block.prepared
         full = likelihood.hessian(likelihood.profiled(coef).x)
@@ -524,4 +573,14 @@ class GLMM(GroupedFamily):
         # that block may be singular.
         inverse = np.linalg.pinv(of_variances, 1e-7, hermitian=True)
         profiled = full[:-n_entries, :-n_entries] - cross @ inverse @ cross.T
-        return np.pad(profiled, (likelihood.first_column, 0))
+        return np.pad(profiled, (likelihood.first_column, 0))[-layout.size :, -layout.size :]
+
+
+class OrdinalGLMM(GLMM):
+    """The cumulative link mixed model, in which a group's effects move all thresholds alike."""
+
+    is_ordered = True
+    shares_slopes = True
+
+    def _bounds(self, block: BlockLike) -> Bounds:
+        return OrderedBounds(block, self.link, self.n_classes)

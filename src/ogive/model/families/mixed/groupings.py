@@ -1,7 +1,7 @@
 """The random terms of a mixed model, and the checks that the data can estimate their variances.
 
 A *grouping* is one random term: a set of groups, and the columns whose coefficients vary by group.
-In the checks, `events` (0 or 1) and `weights` have an entry for each row, in the groupings' order.
+In the checks, `labels` and `weights` have an entry for each row, in the groupings' order.
 """
 
 import math
@@ -22,6 +22,9 @@ class Grouping:
     It has `count` groups, each with `width` effects. Its `columns`, of shape (width, rows), are the
     `given_columns` mixed by `whitening`, which makes their weighted mean products the identity.
     `weights` are those of the sorted rows, so that a row of counts stands for all its trials.
+
+    `lower` has the rows and columns of the free entries in the root of its effects' covariance: the
+    lower triangle. Uncorrelated effects have only the diagonal, and their columns are only scaled.
     """
 
     def __init__(self, groups: GroupMembership, order: Ints, weights: Floats) -> None:
@@ -39,8 +42,12 @@ class Grouping:
                 "zero. Leave one out."
             )
         self.whitening = linalg.solve_triangular(upper, np.diag(np.sign(upper.diagonal())))
-        self.columns: Floats = np.dot(self.whitening.T, self.given_columns)
         self.lower = np.tril_indices(self.width)
+        self.is_correlated = not groups.is_diagonal
+        if groups.is_diagonal:
+            self.whitening = np.diag(1 / lengths)
+            self.lower = np.arange(self.width), np.arange(self.width)
+        self.columns: Floats = np.dot(self.whitening.T, self.given_columns)
         self.label = groups.label
 
     @cached_property
@@ -61,16 +68,22 @@ class Grouping:
         return triangle
 
 
-def are_small(codes: Ints, events: Ints, weights: Floats) -> bool:
-    """Whether the groups have too few of their rarer outcome for their effects to look normal.
+def _rarer_outcomes(codes: Ints, labels: Ints, weights: Floats) -> Floats:
+    """How many observations each group has outside its commonest class."""
+    totals = [np.bincount(codes, weights * (labels == k)) for k in range(int(labels.max()) + 1)]
+    return np.asarray(np.sort(totals, axis=0)[:-1].sum(axis=0))
+
+
+def are_small(codes: Ints, labels: Ints, weights: Floats) -> bool:
+    """Whether the groups have too few of their rarer outcomes for their effects to look normal.
 
     That is so if the median group has fewer than four, or if over a tenth of the groups have none.
     """
-    rarer = np.minimum(*(np.bincount(codes, weights * (events == k)) for k in (0, 1)))
+    rarer = _rarer_outcomes(codes, labels, weights)
     return bool(np.median(rarer) < 4 or np.mean(rarer == 0) > 0.1)
 
 
-def require_estimable(groupings: list[Grouping], events: Ints, weights: Floats) -> None:
+def require_estimable(groupings: list[Grouping], labels: Ints, weights: Floats) -> None:
     """Raise InputError if a variance cannot be estimated, or two cannot be told apart."""
     for grouping in groupings:
         name = grouping.name
@@ -81,10 +94,10 @@ def require_estimable(groupings: list[Grouping], events: Ints, weights: Floats) 
             raise InputError(
                 f"Each group of {name!r} has one observation, which cannot show how groups differ."
             )
-        class_totals = [np.bincount(codes, weights * (events == k)) for k in (0, 1)]
-        if not np.minimum(*class_totals).any():
+        if not _rarer_outcomes(codes, labels, weights).any():
+            classes = "both classes" if labels.max() < 2 else "two classes"
             raise InputError(
-                f"No group of {name!r} has both classes, so the variance by {name!r} has no finite "
+                f"No group of {name!r} has {classes}, so the variance by {name!r} has no finite "
                 "estimate. Fit one row for each group instead."
             )
     for first, second in combinations(groupings, 2):
@@ -99,16 +112,17 @@ def require_estimable(groupings: list[Grouping], events: Ints, weights: Floats) 
                 )
             raise InputError(
                 f"The terms of {first.label} and {second.label} overlap, so their variances "
-                "cannot be told apart. That happens to a category before ||, since its levels add "
-                "up to the intercept. Write one bar, or give the levels columns of 0 and 1."
+                "cannot be told apart. A category's levels add up to the intercept, so write both "
+                "in one term, with one bar or two."
             )
 
 
-def require_identified(groupings: list[Grouping], weights: Floats) -> None:
+def require_identified(groupings: list[Grouping], labels: Ints, weights: Floats) -> None:
     """Refuse more variance parameters than there are correlations between a group's occasions.
 
     One outcome of 0 or 1 says nothing of its own variance. So if each group is seen at most once
-    on each of the same m occasions, the data hold only m (m - 1) / 2 such numbers.
+    on each of the same m occasions, the data hold only m (m - 1) / 2 such numbers. With three
+    classes or more, the common thresholds also show m - 1 ratios of the occasions' variances.
     """
     for name in dict.fromkeys(grouping.name for grouping in groupings):
         terms = [grouping for grouping in groupings if grouping.name == name]
@@ -117,7 +131,8 @@ def require_identified(groupings: list[Grouping], weights: Floats) -> None:
         columns = np.vstack([term.given_columns for term in terms])
         occasions = np.unique(columns.T, axis=0, return_inverse=True)[1]
         count = int(occasions.max()) + 1
-        if math.comb(count, 2) >= sum(len(term.lower[0]) for term in terms):
+        n_ratios = count - 1 if labels.max() > 1 else 0
+        if math.comb(count, 2) + n_ratios >= sum(len(term.lower[0]) for term in terms):
             continue
         if np.bincount(terms[0].codes * count + occasions, weights).max() <= 1:
             raise InputError(

@@ -3,7 +3,7 @@
 The effects u are standard normal, and a row's linear predictor is η = x'β + b'u. Here `predictors`
 are the fixed parts x'β, of shape (rows,), and `loadings` are the non-zero entries of each b, of
 shape (effects of a row, rows). Given u, a row's loss is -log F(η) for an event and -log(1 - F(η))
-otherwise.
+otherwise. The rows are those of `bounds`, so two of them may be a pair that shares one loss.
 
 `Outcomes` has all that depends on the link. The logit's loss is compiled. Any other link's is
 interpolated once by piecewise polynomials, to about the last digit, so a link needs no kernel of
@@ -11,13 +11,13 @@ its own. `EffectIntegrator` finds the effects' conditional mode, and integrates 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Final, NamedTuple
 
 import numpy as np
 
-from ogive._util.arrays import Floats, Ints
+from ogive._util.arrays import Floats, Ints, Mask
 from ogive.model.families.links import Link
 from ogive.model.families.mixed.precision import PrecisionFactor, SparsityPattern
 from ogive.numerics.kernels import losses, quadrature, tabulated
@@ -59,15 +59,20 @@ class Outcomes:
 
     `events` are 1 for an event and otherwise 0. Unless a method says otherwise, its `predictors`
     are the whole of η, with the effects.
+
+    `pairs` is empty, or marks each row that is the lower bound of a pair. A pair's derivatives are
+    divided between its rows so that whatever is linear in them holds for each row's own η.
     """
 
     link: Link
     events: Ints
     weights: Floats
+    pairs: Mask = field(default_factory=lambda: np.empty(0, bool))
 
     def take(self, rows: Ints) -> "Outcomes":
-        """Some of the rows."""
-        return replace(self, events=self.events[rows], weights=self.weights[rows])
+        """Some of the rows, among which a pair's must stay adjacent."""
+        pairs = self.pairs[rows] if len(self.pairs) else self.pairs
+        return replace(self, events=self.events[rows], weights=self.weights[rows], pairs=pairs)
 
     def expansion(self, predictors: Floats) -> Expansion:
         """The loss to second order, about each row's linear predictor."""
@@ -88,10 +93,15 @@ class Outcomes:
 
     def _tabulated(self, predictors: Floats) -> Floats:
         """Each row's unweighted loss and its first three derivatives, of shape (4, rows)."""
-        return tabulated.derivatives(_loss_tables(self.link), self.events, predictors)
+        return tabulated.derivatives(_loss_tables(self.link), self.events, predictors, self.pairs)
 
     def working_weights(self, predictors: Floats) -> Floats:
-        """Each row's weight times its expected information about η: F'(η)² / (F(η) (1 - F(η)))."""
+        """Each row's weight times its expected information about η: F'(η)² / (F(η) (1 - F(η))).
+
+        If there are pairs, it is the observed information.
+        """
+        if len(self.pairs):
+            return np.maximum(self.expansion(predictors).second, 0.0)
         return np.asarray(self.weights * self.link.information(predictors))
 
 
@@ -115,7 +125,7 @@ class Quadrature:
         is_logit = outcomes.link.is_canonical
         tables = np.empty((0, 0, 0)) if is_logit else _loss_tables(outcomes.link)
         step = _LOGIT_STEP if is_logit else _OTHER_STEP
-        by_row = predictors, loadings, outcomes.events, outcomes.weights
+        by_row = predictors, loadings, outcomes.events, outcomes.weights, outcomes.pairs
         self._rows = quadrature.Rows(tables, step, *by_row, starts, modes, precisions)
 
     def _chunks(self, row_cost: float) -> list[quadrature.Rows]:
@@ -143,7 +153,7 @@ class Quadrature:
         return Integral(loss, *derivatives)
 
     def hessian(self, columns_of: Callable[[slice], Floats], size: int) -> Floats | None:
-        """The loss's Hessian by `size` parameters, or None for groups that are too large.
+        """The loss's Hessian by `size` parameters, or None for pairs and for too large groups.
 
         `columns_of` gives, for some rows, what each parameter multiplies in their predictors, and
         for the last one in their loadings. The Hessian is the posterior mean of the one given u,
@@ -151,7 +161,7 @@ class Quadrature:
         """
         starts = self._rows.starts
         is_too_large = np.diff(starts).max() * size > _MOST_GROUP_ENTRIES
-        if is_too_large or self._rows.curvatures.max() > _MOST_PRECISION:
+        if is_too_large or len(self._rows.pairs) or self._rows.curvatures.max() > _MOST_PRECISION:
             return None
         derivatives = np.zeros((5, starts[-1]))
 

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from ogive._util.arrays import Floats, Ints
+from ogive.model.families.mixed.bounds import Bounds
 from ogive.model.families.mixed.precision import PrecisionFactor, SparsityPattern
-from ogive.numerics.matrices.design import Design
 
 
 class LinearisedModel:
@@ -26,7 +26,7 @@ class LinearisedModel:
 
     def __init__(
         self,
-        design: Design,
+        design: Bounds,
         places: Ints,
         pattern: SparsityPattern,
         loadings: Floats,
@@ -42,7 +42,7 @@ class LinearisedModel:
         products = self._times_design(self._weighted)
         #: A⁻¹B'WX: the effects that would be predicted if each column of X were the response.
         self._predicted_effects = np.array([self._factor.solve(column) for column in products.T]).T
-        gram = design.gram(np.arange(len(places)), self.weights)
+        gram = design.gram(self.weights)
         #: X'V⁻¹X, the coefficients' information if the variances were known.
         self.information: Floats = gram - self._predicted_effects.T @ products
 
