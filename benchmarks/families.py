@@ -1,6 +1,6 @@
 """Random effects, ordinal targets and matched sets beside R, and their growth with the rows.
 
-    python benchmarks/families.py [intercept] [crossed] [ordinal] [matched]
+    python benchmarks/families.py [intercept] [crossed] [ordinal] [judges] [judges_and_items] [matched]
 
 It needs Rscript with lme4, glmmTMB, ordinal and survival (in Debian, r-cran-lme4 and so on). Both
 sides start from a data frame, and end with standard errors. ogive's time is all of `ogive.fit`.
@@ -36,7 +36,7 @@ def _columns(rows):
     return rng, pd.DataFrame(X, columns=COLUMNS), latent
 
 
-def _mixed(rows, levels):
+def _mixed(rows, levels, thresholds=(0.5,)):
     rng, table, latent = _columns(rows)
     for (name, count), spread in zip(levels.items(), (1.0, 0.5), strict=False):
         table[name] = rng.integers(0, count, rows)
@@ -46,7 +46,7 @@ def _mixed(rows, levels):
         "glmmTMB": f"glmmTMB({formula}, d, binomial)",
         "lme4": f"glmer({formula}, d, binomial)",
     }
-    return table.assign(y=1 * (latent > 0.5)), formula, {}, peers
+    return table.assign(y=np.digitize(latent, thresholds)), formula, {}, peers
 
 
 def intercept(scale):
@@ -64,6 +64,22 @@ def ordinal(scale):
     peers = {"ordinal": f"clm(factor(y) ~ {TERMS}, data = d)"}
     options = {"multiclass": "ordinal"}
     return table.assign(y=np.digitize(latent, [-2, -0.5, 0.5, 2])), f"y ~ {TERMS}", options, peers
+
+
+def _ratings(rows, levels):
+    table, formula, _, _ = _mixed(rows, levels, thresholds=[-2, -0.5, 0.5, 2])
+    peers = {"ordinal": f"clmm({formula.replace('y ~', 'factor(y) ~')}, data = d)"}
+    return table, formula, {"multiclass": "ordinal"}, peers
+
+
+def judges(scale):
+    """Ratings with a random intercept. R's fit is Laplace's, which is its fastest."""
+    return _ratings(10_000 * scale, {"a": 500 * scale})
+
+
+def judges_and_items(scale):
+    """Ratings with crossed random intercepts."""
+    return _ratings(10_000 * scale, {"a": 250 * scale, "b": 50})
 
 
 def matched(scale):
@@ -92,7 +108,8 @@ def timed(table, formula, options):
 
 
 if __name__ == "__main__":
-    for job in [globals()[name] for name in sys.argv[1:]] or [intercept, crossed, ordinal, matched]:
+    jobs = [intercept, crossed, ordinal, judges, judges_and_items, matched]
+    for job in [globals()[name] for name in sys.argv[1:]] or jobs:
         *problem, peers = job(1)
         ours, analysis = timed(*problem)
         print(

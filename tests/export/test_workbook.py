@@ -292,6 +292,9 @@ AS_PREDICT = {
     "random slopes": partial(fitted, "churn ~ plan + log(income) + (1 + log(income) | shop)"),
     "nested cloglog": partial(fitted, "churn ~ plan + (1 | shop:plan)", link="cloglog"),
     "random probit": partial(fitted, "churn ~ plan + (1 | shop)", link="probit"),
+    "random ordinal": partial(
+        fitted, "grade ~ plan + (1 | shop)", multiclass="ordinal", link="cloglog"
+    ),
     **{f"extreme {link}": partial(with_link, link) for link in LINKS},
     "extreme softmax": partial(with_link, "logit", classes=THREE),
     "extreme ovr": partial(with_link, "logit", "ovr", classes=THREE),

@@ -27,6 +27,7 @@ from ogive.inference.estimate import Estimate
 from ogive.inference.mixed_covariance import EffectiveGroups, effective_groups
 from ogive.model.families.mixed.glmm import MarginalLikelihood
 from ogive.model.families.variance_components import VarianceComponent
+from ogive.numerics.kernels.threads import threads
 from ogive.numerics.optimize.cholesky import Cholesky
 
 # If the logarithm of a standard deviation, or Fisher's z of a correlation, has a smaller standard
@@ -56,6 +57,7 @@ class Limits(NamedTuple):
     correlations: Floats
 
 
+@threads()
 def variance_limits(
     estimate: Estimate, components: list[VarianceComponent], confidence: float
 ) -> list[Limits]:
@@ -114,13 +116,20 @@ class _Region:
     def __init__(self, estimate: Estimate) -> None:
         likelihood = estimate.likelihood
         self.joint: MarginalLikelihood = likelihood.data.subsample.prepared
-        self.maximum = self.joint.profiled(likelihood.coefficients(estimate.point.x)).x
+        x = self.joint.profiled(likelihood.coefficients(estimate.point.x)).x
         self._n_entries = len(self.joint.variance_parameters)
         of_coefficients = np.zeros((likelihood.size,) * 2) + likelihood.precision
         self._precision = np.pad(of_coefficients, (0, self._n_entries))
-        # At a boundary the Hessian can be singular, so the approximate one gives it a floor.
-        upper = Cholesky(self.joint.approximate_hessian(self.maximum) + self._precision).upper
+        upper = Cholesky(self.joint.approximate_hessian(x) + self._precision).upper
         axes = linalg.solve_triangular(upper, np.eye(len(upper)))
+
+        def whitened_loss(z: Floats) -> tuple[float, Floats]:
+            value, gradient = self._loss(x + axes @ z)
+            return value, gradient @ axes
+
+        # An estimate that was corrected for bias, or pooled, is not at the maximum.
+        self.maximum = x + axes @ optimize.minimize(whitened_loss, 0 * x, jac=True, tol=1e-2).x
+        # At a boundary the Hessian can be singular, so the approximate one gives it a floor.
         hessian = self.joint.hessian(self.maximum) + self._precision
         curvatures, rotation = np.linalg.eigh(axes.T @ hessian @ axes)
         #: Its columns are uncorrelated steps from the maximum, of about one standard error.
@@ -265,27 +274,24 @@ class _TermProfile:
 def _around(component: VarianceComponent, found: Limits, covariance: Floats, tail: float) -> Limits:
     """Move the limits that were `found` about a `covariance` to a component's own estimates.
 
-    They differ if it is pooled over imputations. Each distance to a limit then also takes in the
-    variance between those, by Rubin's rules.
+    They differ if the fit was corrected for bias, or pooled over imputations. Each distance to a
+    limit takes in the variance between those, by Rubin's rules.
     """
-    count = len(component.by_imputation)
-    if not count:
-        return found
-    factor = special.stdtrit(count - 1, tail) ** 2 * (1 + 1 / count)
+    covariances = component.by_imputation or (component.covariance,)
+    count = len(covariances)
+    factor = special.stdtrit(count - 1, tail) ** 2 * (count + 1) / (count - 1) if count > 1 else 0
     parts = zip(
         found,
         _summaries(covariance),
         _summaries(component.covariance),
-        zip(*map(_summaries, component.by_imputation), strict=True),
+        zip(*map(_summaries, covariances), strict=True),
         [(0, np.inf), (-1, 1)],
         strict=True,
     )
     moved = []
     for limits, own, pooled, by_imputation, ends in parts:
         if limits.size:
-            distances = np.sqrt(
-                (limits - own) ** 2 + factor * np.var(by_imputation, axis=0, ddof=1)
-            )
+            distances = np.sqrt((limits - own) ** 2 + factor * np.var(by_imputation, axis=0))
             widened = np.clip(pooled + distances * [[-1], [1]], *ends)
             limits = np.where(limits == np.array(ends)[:, None], limits, widened)
         moved.append(limits)

@@ -189,7 +189,7 @@ def test_separation_and_aliasing_are_caught():
         ("y ~ x + (1 | pure)", {}, "No group of 'pure' has both classes"),
         ("above ~ shifted + (1 | site)", {}, "no finite estimate"),
         ("y ~ x + (1 | site/one)", {}, "cannot be told apart"),
-        ("y ~ x + (g || site)", {}, r"\(0 \+ g \| site\) overlap.*Write one bar"),
+        ("y ~ (1 | site) + (0 + g | site)", {}, r"\(0 \+ g \| site\) overlap.*in one term"),
         ("y ~ x + (odd | pair)", {}, r"each of 2 values.*Write \(1 \| pair\)"),
         ("y ~ x + (one | site)", {}, "aliased with each other"),
         ("y ~ x | site", {}, "Random effects go in brackets"),

@@ -112,7 +112,8 @@ class OutcomeModel:
                 values = terms.linear_predictors(self._inputs, coef)[:, 0]
                 slope = _RandomSlope(terms, coef, values.mean(), values.std() or 1.0)
                 column = slope.column(self._inputs)
-                yield RandomEffect(groups, np.ones(1), column, self._weights, link), slope
+                loadings = np.ones(self._family.n_linear_predictors)
+                yield RandomEffect(groups, loadings, column, self._weights, link), slope
 
     def copy_from_donors(self, name: str, rows: Ints, donors: Ints) -> None:
         """Give some rows the values that their donors have in one column of the table."""

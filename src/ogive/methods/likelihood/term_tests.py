@@ -132,6 +132,11 @@ def can_test_proportional_odds(inference: Inference) -> bool:
 def proportional_odds_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
     """For each term, the likelihood-ratio test of giving it alone a slope at each threshold."""
     what = "The test of proportional odds"
+    if problem.model_spec.groups.has_variance_components:
+        raise InputError(
+            f"{what} needs independent rows. Fit the model without its random effects, with the "
+            "groups as a category if they are few."
+        )
     inference.require_likelihood(what)
     if not can_test_proportional_odds(inference):
         raise InputError(f"{what} needs three or more ordinal classes that are not separated.")
