@@ -1,6 +1,7 @@
 """Random effects, ordinal targets and matched sets beside R, and their growth with the rows.
 
-    python benchmarks/families.py [intercept] [crossed] [ordinal] [judges] [judges_and_items] [matched]
+    python benchmarks/families.py [intercept] [crossed] [ordinal] [matched]
+        [judges] [judges_and_items]
 
 It needs Rscript with lme4, glmmTMB, ordinal and survival (in Debian, r-cran-lme4 and so on). Both
 sides start from a data frame, and end with standard errors. ogive's time is all of `ogive.fit`.
@@ -74,12 +75,12 @@ def _ratings(rows, levels):
 
 def judges(scale):
     """Ratings with a random intercept. R's fit is Laplace's, which is its fastest."""
-    return _ratings(10_000 * scale, {"a": 500 * scale})
+    return _ratings(3000 * scale, {"a": 150 * scale})
 
 
 def judges_and_items(scale):
     """Ratings with crossed random intercepts."""
-    return _ratings(10_000 * scale, {"a": 250 * scale, "b": 50})
+    return _ratings(3000 * scale, {"a": 100 * scale, "b": 30})
 
 
 def matched(scale):

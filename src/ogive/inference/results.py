@@ -156,8 +156,8 @@ class Inflation:
 class StandardDeviation:
     """The standard deviation of a random coefficient, `term`, among the levels of `group`.
 
-    `groups` is the number of those levels. `low` and `high` are its confidence limits, or None
-    where the data set none.
+    `groups` is the number of those levels. `low` and `high` are its confidence limits, and
+    `high` is None if the data set none.
     """
 
     group: str
@@ -166,8 +166,8 @@ class StandardDeviation:
     groups: int
     #: The random term's share of the latent variance given the fixed terms; only on its first row.
     share: float | None
-    low: float | None = None
-    high: float | None = None
+    low: float
+    high: float | None
 
 
 @dataclass(frozen=True)
@@ -181,14 +181,8 @@ class Correlation:
     first: str
     second: str
     value: float | None
-    low: float | None = None
-    high: float | None = None
-
-
-def _low_and_high(limits: Floats) -> dict[str, float | None]:
-    """A record's two limits, with None for one that is not finite."""
-    low, high = (limit if math.isfinite(limit) else None for limit in limits.tolist())
-    return {"low": low, "high": high}
+    low: float
+    high: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -489,10 +483,13 @@ class Results(ReportedFit):
                 sd=math.sqrt(component.covariance[k, k]),
                 groups=len(grouping.cells),
                 share=None if k else component.variance / self._latent_variance,
-                **_low_and_high(limits.standard_deviations[:, k]),
+                low=low,
+                high=high if math.isfinite(high) else None,
             )
             for (grouping, terms, component), limits in random_terms
-            for k, term in enumerate(terms)
+            for k, (term, low, high) in enumerate(
+                zip(terms, *limits.standard_deviations.tolist(), strict=True)
+            )
         ]
 
     @property
@@ -503,12 +500,10 @@ class Results(ReportedFit):
         for (grouping, terms, component), limits in random_terms:
             covariance = component.covariance
             pairs = combinations(() if grouping.is_diagonal else range(len(terms)), 2)
-            for (j, k), ends in zip(pairs, limits.correlations.T, strict=True):
+            for (j, k), ends in zip(pairs, limits.correlations.T.tolist(), strict=True):
                 scale = math.sqrt(covariance[j, j] * covariance[k, k])
                 value = min(max(covariance[j, k].item() / scale, -1), 1) if scale else None
-                correlations.append(
-                    Correlation(grouping.name, terms[j], terms[k], value, **_low_and_high(ends))
-                )
+                correlations.append(Correlation(grouping.name, terms[j], terms[k], value, *ends))
         return correlations
 
     @property

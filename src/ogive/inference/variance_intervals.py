@@ -48,7 +48,7 @@ _Quantity = Callable[[Floats], tuple[float, Floats]]
 class Limits(NamedTuple):
     """One random term's lower and upper limits, along the first axis.
 
-    An upper limit is infinite if the data set none, and a limit is NaN if it was not found.
+    A limit that the data do not set, or that is not found, is the end of the range, even infinity.
     """
 
     #: Of shape (2, effects).
@@ -157,8 +157,8 @@ class _Region:
     def furthest(self, quantity: _Quantity, sign: int, cutoff: float) -> tuple[float, float]:
         """A quantity's greatest value within a cutoff, or its least for a `sign` of -1.
 
-        Also returns the quantity's change over one standard error. The value is NaN if the search
-        fails.
+        Also returns the quantity's change over one standard error. The value is infinite if the
+        search runs off or fails.
         """
         # Every gradient vanishes at a variance of zero, so the search starts a little way off.
         nudge = np.zeros(len(self.maximum))
@@ -191,13 +191,15 @@ class _Region:
             options={"ftol": _TOLERANCE, "maxiter": _MOST_STEPS},
         )
         x = self.maximum + self.steps @ search.x
-        if np.abs(x[-self._n_entries :]).max() > _UNBOUNDED_SD:
-            return sign * math.inf, unit
-        return (quantity(x)[0] if search.success else math.nan), unit
+        is_found = search.success and np.abs(x[-self._n_entries :]).max() < _UNBOUNDED_SD
+        return quantity(x)[0] if is_found else sign * math.inf, unit
 
 
 class _TermProfile:
-    """The limits of one grouping, whose covariance has the `entries` among the region's."""
+    """The limits of one grouping, whose covariance has the `entries` among the region's.
+
+    `scales` are its effects' standard deviations where those of the whitened effects are 1.
+    """
 
     def __init__(self, region: _Region, entries: Ints, scales: Floats) -> None:
         self._region = region
@@ -229,10 +231,12 @@ class _TermProfile:
         return self._region.standard_error(partial(self._sd, k)) / sd
 
     def _least_sd(self, k: int, cutoff: float) -> float:
+        """The least standard deviation of effect k within a cutoff."""
         sd, _ = self._sd(k, self._region.maximum)
-        error = self._log_sd_error(k)
-        if error < _PRECISE or not cutoff:
-            return sd * math.exp(-cutoff * error) if cutoff else sd
+        if not cutoff:
+            return sd
+        if (error := self._log_sd_error(k)) < _PRECISE:
+            return sd * math.exp(-cutoff * error)
         if math.isinf(cutoff) or sd < _NEAR_THE_EDGE * self._scales[k]:
             return 0.0
         # The variance, unlike its root, is smooth at zero.
@@ -268,7 +272,7 @@ class _TermProfile:
         limit = quantity(self._region.maximum)[0]
         if sign * limit < 1 - _NEAR_THE_EDGE:
             limit, _ = self._region.furthest(quantity, sign, cutoff)
-        return sign if sign * limit > 1 - _NEAR_THE_EDGE else limit
+        return float(sign) if sign * limit > 1 - _NEAR_THE_EDGE else limit
 
 
 def _around(component: VarianceComponent, found: Limits, covariance: Floats, tail: float) -> Limits:

@@ -118,9 +118,7 @@ def _test_table(title: str, tests: list[TermTest], note: str) -> Table:
 
 
 def _range(row: StandardDeviation | Correlation, written: Callable[[float], str]) -> str:
-    """A confidence interval as text, with one end if the data set only that."""
-    if row.low is None:
-        return "" if row.high is None else f"{written(row.high)} or less"
+    """A confidence interval as text, which may have no upper end."""
     return f"{written(row.low)} " + ("or more" if row.high is None else f"to {written(row.high)}")
 
 

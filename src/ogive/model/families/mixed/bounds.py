@@ -93,7 +93,7 @@ class OrderedBounds(Bounds):
         has_bound = np.column_stack([block.labels > 0, block.labels < self._n_thresholds])
         self.rows, is_upper = np.nonzero(has_bound)
         self.events = is_upper.astype(self.events.dtype)
-        self.opens_interval = has_bound.all(axis=1)[self.rows] & (is_upper == 0)
+        self.opens_interval = has_bound[self.rows, 1] & (is_upper == 0)
         self._thresholds = block.labels[self.rows] - 1 + is_upper
         #: The matrix that takes the parameters to the inner classes' widths.
         self._to_widths = np.diff(np.eye(self._n_thresholds, self.width), axis=0)
@@ -111,7 +111,8 @@ class OrderedBounds(Bounds):
 
     def sums(self, factors: Floats) -> Floats:
         by_thresholds = np.bincount(self._thresholds, factors, self._n_thresholds)
-        return np.append(by_thresholds, -super().sums(np.bincount(self.rows, factors))[1:])
+        by_row = np.bincount(self.rows, factors).astype(np.float64)
+        return np.concatenate([by_thresholds, -super().sums(by_row)[1:]])
 
     def block(self, chosen: Ints) -> Floats:
         indicators = self._thresholds[chosen, None] == np.arange(self._n_thresholds)
