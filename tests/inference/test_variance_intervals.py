@@ -96,6 +96,22 @@ def test_limits_follow_a_columns_units_and_reach_the_summary_and_the_json():
     assert plain.as_dict()["correlations"][0]["high"] == plain.correlations[0].high
 
 
+def test_the_only_term_of_a_model_without_an_intercept_has_a_test_and_limits():
+    table = study(20, 10, 1.0)
+    analysis = ogive.fit("y ~ 0 + x + (1 | site)", table, tests=True, classical=True)
+    z = analysis.coefficients[0].estimate / analysis.coefficients[0].se
+    assert analysis.tests[0].chi2 == pytest.approx(z**2, 0.15)
+    assert 0 < analysis.random[0].low < analysis.random[0].sd < analysis.random[0].high
+
+
+def test_filled_values_give_no_limits():
+    table = study(20, 10, 1.0)
+    table.loc[::7, "x"] = np.nan
+    analysis = ogive.fit(INTERCEPT, table, missing="fill")
+    assert (analysis.random[0].low, analysis.random[0].high) == (None, None)
+    assert "profile" not in analysis.methods()
+
+
 def test_imputations_widen_the_limits_about_the_pooled_estimate():
     tables = [study(20, 30, sd).assign(m=k) for k, sd in enumerate([0.8, 1.0, 1.2])]
     (pooled,) = ogive.fit(INTERCEPT, pd.concat(tables), imputations="m").random

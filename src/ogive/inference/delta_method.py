@@ -111,7 +111,7 @@ def row_predictions(scenario: Scenario) -> Iterator[tuple[Ints, int, Prediction]
         # The derivatives of the averaged linear predictors by the fixed ones, and by a row's σ².
         by_predictor = np.ones_like(predictors[rows])
         by_variance = np.zeros_like(by_predictor)
-        products = np.empty((len(rows), 0))
+        products: Floats = np.empty((len(rows), 0))
         if _is_averaged(model):
             averaged = _AveragedRisks.of(scenario.take(rows))
             sign = link_sign(family)
@@ -189,7 +189,9 @@ def weighted_risks(scenario: Scenario, weights: Floats) -> WeightedRisks:
         # An ordered class's risk is the difference of two cumulative probabilities.
         shape = len(reported), family.n_linear_predictors
         differences = np.eye(*shape) - np.eye(*shape, -1)
-        jacobian = differences[..., None] * design.sums(averaged.by_predictor * weights[:, None])
+        jacobian: Floats = differences[..., None] * design.sums(
+            averaged.by_predictor * weights[:, None]
+        )
         by_covariances = differences @ (averaged.by_variance.T * weights) @ averaged.products
         total = RiskTotal(sums, sums - by_row.sum(axis=1), jacobian, by_covariances)
         return WeightedRisks(total, by_row)

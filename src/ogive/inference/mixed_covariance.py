@@ -193,7 +193,7 @@ def _with_few_groups(estimate: Estimate) -> list[Grouping]:
 class EffectiveGroups(NamedTuple):
     """How many equal groups would say as much of a variance, and their degrees of freedom."""
 
-    count: float
+    number: float
     df: float
 
 

@@ -156,8 +156,8 @@ class Inflation:
 class StandardDeviation:
     """The standard deviation of a random coefficient, `term`, among the levels of `group`.
 
-    `groups` is the number of those levels. `low` and `high` are its confidence limits, and
-    `high` is None if the data set none.
+    `groups` is the number of those levels. `low` and `high` are its confidence limits. Both are
+    None in a fit without intervals, and `high` alone if the data set no upper limit.
     """
 
     group: str
@@ -166,7 +166,7 @@ class StandardDeviation:
     groups: int
     #: The random term's share of the latent variance given the fixed terms; only on its first row.
     share: float | None
-    low: float
+    low: float | None
     high: float | None
 
 
@@ -174,15 +174,19 @@ class StandardDeviation:
 class Correlation:
     """The correlation of two random coefficients of a `group`; None if one does not vary.
 
-    `low` and `high` are its confidence limits.
+    `low` and `high` are its confidence limits, or None in a fit without intervals.
     """
 
     group: str
     first: str
     second: str
     value: float | None
-    low: float
-    high: float
+    low: float | None
+    high: float | None
+
+
+def _if_finite(limit: float) -> float | None:
+    return float(limit) if math.isfinite(limit) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -468,9 +472,10 @@ class Results(ReportedFit):
     @cached_property
     def _variance_limits(self) -> list[Limits]:
         """Each random term's confidence limits, which can cost several fits."""
-        if not (self.variance_components and self.inference):
-            return []
-        return variance_limits(self.inference.estimate, self.variance_components, self.confidence)
+        components = self.variance_components
+        if components and self.inference and self.inference.distortion is None:
+            return variance_limits(self.inference.estimate, components, self.confidence)
+        return [Limits.withheld(len(component.root)) for component in components]
 
     @property
     def random(self) -> list[StandardDeviation]:
@@ -483,13 +488,11 @@ class Results(ReportedFit):
                 sd=math.sqrt(component.covariance[k, k]),
                 groups=len(grouping.cells),
                 share=None if k else component.variance / self._latent_variance,
-                low=low,
-                high=high if math.isfinite(high) else None,
+                low=_if_finite(limits.standard_deviations[0, k]),
+                high=_if_finite(limits.standard_deviations[1, k]),
             )
             for (grouping, terms, component), limits in random_terms
-            for k, (term, low, high) in enumerate(
-                zip(terms, *limits.standard_deviations.tolist(), strict=True)
-            )
+            for k, term in enumerate(terms)
         ]
 
     @property
@@ -500,7 +503,8 @@ class Results(ReportedFit):
         for (grouping, terms, component), limits in random_terms:
             covariance = component.covariance
             pairs = combinations(() if grouping.is_diagonal else range(len(terms)), 2)
-            for (j, k), ends in zip(pairs, limits.correlations.T.tolist(), strict=True):
+            for place, (j, k) in enumerate(pairs):
+                ends = map(_if_finite, limits.correlations[:, place])
                 scale = math.sqrt(covariance[j, j] * covariance[k, k])
                 value = min(max(covariance[j, k].item() / scale, -1), 1) if scale else None
                 correlations.append(Correlation(grouping.name, terms[j], terms[k], value, *ends))

@@ -35,7 +35,11 @@ from ogive.numerics.optimize.cholesky import Cholesky
 _PRECISE: Final = 0.06
 _TOLERANCE: Final = 1e-4  # of a search, in log-likelihood and in about a standard error
 _NEAR_THE_EDGE: Final = 2e-3  # in the same units, a limit that counts as the end of the range
-_MOST_STEPS: Final = 100
+_MOST_STEPS: Final = 50
+# A wild step can spoil a search's estimate of the curvature. It then starts again from the furthest
+# point that was within the cutoff, or within so much log-likelihood of it.
+_ATTEMPTS: Final = 4
+_NEARLY_INSIDE: Final = 0.5
 _LEAST_CURVATURE: Final = 0.2  # that scales a search, as a share of the approximate Hessian's
 _LEAST_DF: Final = 0.5  # with fewer degrees of freedom, the groups say nothing of a variance
 _UNBOUNDED_SD: Final = 100.0  # a whitened effect's standard deviation that counts as infinite
@@ -55,6 +59,11 @@ class Limits(NamedTuple):
     standard_deviations: Floats
     #: Of shape (2, pairs of effects), in the order of `itertools.combinations`.
     correlations: Floats
+
+    @classmethod
+    def withheld(cls, width: int) -> "Limits":
+        """NaN throughout, for a term with `width` effects."""
+        return cls(np.full((2, width), np.nan), np.full((2, math.comb(width, 2)), np.nan))
 
 
 @threads()
@@ -92,9 +101,9 @@ def _sd_cutoffs(groups: EffectiveGroups | None, tail: float) -> tuple[float, flo
         return (-special.ndtri(tail),) * 2
     if groups.df < _LEAST_DF:
         return math.inf, math.inf
-    ratios = special.chdtri(groups.df, [tail, 1 - tail]) / groups.count
+    ratios = special.chdtri(groups.df, [tail, 1 - tail]) / groups.number
     ratios = np.array([max(ratios[0], 1), min(ratios[1], 1)])  # the estimate stays inside
-    below, above = np.sqrt(groups.count * (ratios - 1 - np.log(ratios)))
+    below, above = np.sqrt(groups.number * (ratios - 1 - np.log(ratios)))
     return below, above
 
 
@@ -140,7 +149,7 @@ class _Region:
     def _loss(self, x: Floats) -> tuple[float, Floats]:
         point = self.joint.evaluate(x)
         of_prior = self._precision @ x
-        return point.value + x @ of_prior / 2, point.gradient + of_prior
+        return point.value + float(x @ of_prior) / 2, point.gradient + of_prior
 
     def covariances(self, x: Floats) -> Floats:
         """The groupings' covariances, flattened. They are quadratic in the variance parameters."""
@@ -175,21 +184,28 @@ class _Region:
             scale = -sign * cutoff / unit  # so that the Lagrangian's Hessian is about the identity
             return scale * value, scale * gradient @ self.steps
 
+        inside = [start]
+
         def room(z: Floats) -> float:
             rise = self._loss(self.maximum + self.steps @ z)[0] - self._least_loss
+            if rise < cutoff**2 / 2 + _NEARLY_INSIDE:
+                inside.append(z.copy())
             return cutoff**2 / 2 - min(rise, _OUT_OF_REACH)
 
         def room_gradient(z: Floats) -> Floats:
             return np.asarray(-self._loss(self.maximum + self.steps @ z)[1] @ self.steps)
 
-        search = optimize.minimize(
-            objective,
-            start,
-            jac=True,
-            method="SLSQP",
-            constraints={"type": "ineq", "fun": room, "jac": room_gradient},
-            options={"ftol": _TOLERANCE, "maxiter": _MOST_STEPS},
-        )
+        for _ in range(_ATTEMPTS):
+            search = optimize.minimize(
+                objective,
+                min(inside, key=lambda z: objective(z)[0]),
+                jac=True,
+                method="SLSQP",
+                constraints={"type": "ineq", "fun": room, "jac": room_gradient},
+                options={"ftol": _TOLERANCE, "maxiter": _MOST_STEPS},
+            )
+            if search.success:
+                break
         x = self.maximum + self.steps @ search.x
         is_found = search.success and np.abs(x[-self._n_entries :]).max() < _UNBOUNDED_SD
         return quantity(x)[0] if is_found else sign * math.inf, unit

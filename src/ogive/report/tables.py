@@ -119,6 +119,8 @@ def _test_table(title: str, tests: list[TermTest], note: str) -> Table:
 
 def _range(row: StandardDeviation | Correlation, written: Callable[[float], str]) -> str:
     """A confidence interval as text, which may have no upper end."""
+    if row.low is None:
+        return ""
     return f"{written(row.low)} " + ("or more" if row.high is None else f"to {written(row.high)}")
 
 

@@ -16,6 +16,7 @@ from ogive._util.arrays import Ints
 from ogive._util.errors import InputError
 from ogive.inference.estimate import NothingToFitError, maximum_likelihood
 from ogive.inference.intervals import Inference
+from ogive.inference.likelihood import Likelihood
 from ogive.inference.likelihood_ratio import PartialProportionalOdds, likelihood_ratios_at_zero
 from ogive.inference.refits import Refits
 from ogive.inference.results import TermTest
@@ -36,7 +37,8 @@ def submodel_loglik(columns: Ints, problem: Problem) -> tuple[float, int]:
                 data.select(columns), request.fit_intercept, request.solver
             )
             return estimate.loglik, len(estimate.values)
-    return -data.loss_and_gradient(np.zeros(data.shape))[0], 0
+    likelihood = Likelihood(data, fit_intercept=True)
+    return -likelihood.evaluate(np.zeros(likelihood.size)).value, 0
 
 
 def _droppable_terms(terms: Terms) -> Iterator[tuple[str, Ints]]:

@@ -113,7 +113,8 @@ def how_estimated(results: Results) -> Iterator[str]:
         if len({row.group for row in results.random}) < len(effects) and not results.correlations:
             yield "They are uncorrelated."
         spreads = "standard deviations" + (" and correlations" if results.correlations else "")
-        yield f"Intervals for their {spreads} are based on the profile likelihood."
+        if results.random[0].low is not None:
+            yield f"Intervals for their {spreads} are based on the profile likelihood."
     if results.separated:
         prior = ", so those terms have a weak normal prior" if estimator.penalty == "prior" else ""
         yield f"The outcomes were separated by {joined(_separating_terms(results))}{prior}."
