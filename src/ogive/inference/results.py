@@ -474,7 +474,7 @@ class Results(ReportedFit):
         """Each random term's confidence limits, which can cost several fits."""
         components = self.variance_components
         if components and self.inference and self.inference.distortion is None:
-            return variance_limits(self.inference.estimate, components, self.confidence)
+            return variance_limits(self.inference, components)
         return [Limits.withheld(len(component.root)) for component in components]
 
     @property

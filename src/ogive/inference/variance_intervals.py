@@ -24,6 +24,7 @@ from scipy import linalg, optimize, special
 from ogive._util import progress
 from ogive._util.arrays import Floats, Ints
 from ogive.inference.estimate import Estimate
+from ogive.inference.intervals import Inference
 from ogive.inference.mixed_covariance import EffectiveGroups, effective_groups
 from ogive.model.families.mixed.glmm import MarginalLikelihood
 from ogive.model.families.variance_components import VarianceComponent
@@ -67,14 +68,16 @@ class Limits(NamedTuple):
 
 
 @threads()
-def variance_limits(
-    estimate: Estimate, components: list[VarianceComponent], confidence: float
-) -> list[Limits]:
+def variance_limits(inference: Inference, components: list[VarianceComponent]) -> list[Limits]:
     """The limits for each of a mixed model's variance `components`."""
+    estimate = inference.estimate
     region = _Region(estimate)
     joint = region.joint
     counts = {} if joint.is_classical else effective_groups(estimate)
-    tail = (1 - confidence) / 2
+    tail = (1 - inference.confidence) / 2
+    # Coefficients so many as to need a correction inflate the variances too. So the allowance for
+    # variances that are too small must not raise the lower limit.
+    least_below = -special.ndtri(tail) if inference.bias else 0.0
     limits = []
     first = 0
     for grouping, component in zip(joint.given_order(joint.groupings), components, strict=True):
@@ -84,7 +87,10 @@ def variance_limits(
         first += width**2
         groups = counts.get(grouping, [None] * width)
         profile = _TermProfile(region, entries, np.linalg.norm(grouping.whitening, axis=1))
-        sds = [profile.sd_limits(k, _sd_cutoffs(groups[k], tail)) for k in range(width)]
+        sds = []
+        for k in range(width):
+            below, above = _sd_cutoffs(groups[k], tail)
+            sds.append(profile.sd_limits(k, max(below, least_below), above))
         pairs = combinations(range(width) if grouping.is_correlated else (), 2)
         correlations = [
             profile.correlation_limits(j, k, _correlation_cutoff(groups[j], groups[k], tail))
@@ -259,9 +265,8 @@ class _TermProfile:
         variance, unit = self._region.furthest(partial(self._variance, k), -1, cutoff)
         return 0.0 if variance < _NEAR_THE_EDGE * min(unit, sd**2) else math.sqrt(variance)
 
-    def sd_limits(self, k: int, cutoffs: tuple[float, float]) -> tuple[float, float]:
+    def sd_limits(self, k: int, below: float, above: float) -> tuple[float, float]:
         """The limits of effect k's standard deviation, given the cutoffs below and above it."""
-        below, above = cutoffs
         if math.isinf(above):
             high = math.inf
         elif (error := self._log_sd_error(k)) < _PRECISE:
