@@ -3,6 +3,7 @@
 from functools import partial
 
 import studies
+from mixed_designs import MIXED_DESIGNS
 from scipy import stats
 from targets import (
     Design,
@@ -454,4 +455,14 @@ MISSING = [
     Design("A filled confounder", CONFOUNDED, PLAIN, coefficients({"t": 0.0}), {"missing": "fill"}),
 ]
 
-DESIGNS = [*INDEPENDENT, *LINKS, *COUNTS, *CLUSTERS, *SURVEYS, *SETS, *GROUPS, *MISSING]
+DESIGNS = [
+    *INDEPENDENT,
+    *LINKS,
+    *COUNTS,
+    *CLUSTERS,
+    *SURVEYS,
+    *SETS,
+    *GROUPS,
+    *MISSING,
+    *MIXED_DESIGNS,
+]

@@ -61,7 +61,7 @@ class Analysis(ResultsView[ResultsWithRows]):
     holdout = ResultAttribute[Metrics | None]("How well the model predicts the held-out rows.")
     vif = ResultAttribute[list[Inflation]]("Each term's generalised variance inflation factor.")
     random = ResultAttribute[list[StandardDeviation]](
-        "The standard deviation of each random effect."
+        "The standard deviation of each random effect, with its confidence limits."
     )
     correlations = ResultAttribute[list[Correlation]]("The correlations within each random term.")
     icc = ResultAttribute[float | None]("The intraclass correlation, on the latent scale.")

@@ -11,7 +11,8 @@ from operator import add
 from typing import Final
 
 from ogive._util.errors import InputError
-from ogive.model.averaging import NODES, WEIGHTS, Scaling
+from ogive.model.averaging import NODES, WEIGHTS, Scaling, link_sign
+from ogive.model.families.base import Family
 from ogive.model.families.expressions import Symbol
 from ogive.model.families.links import Link
 from ogive.model.model import Model
@@ -38,8 +39,15 @@ def export_form(model: Model) -> str:
 
 
 def averaged_predictor(
-    link: Link, predictor: Symbol, variance: Symbol, quadrature: Quadrature
+    family: Family, predictor: Symbol, variance: Symbol, quadrature: Quadrature
 ) -> Symbol:
+    """One of a family's linear predictors, after averaging its risk over a normal random effect."""
+    if link_sign(family) > 0:
+        return _averaged(family.link, predictor, variance, quadrature)
+    return -_averaged(family.link, -predictor, variance, quadrature)
+
+
+def _averaged(link: Link, predictor: Symbol, variance: Symbol, quadrature: Quadrature) -> Symbol:
     """F⁻¹(E F(η + σz)) for a standard normal z, given the `predictor` η and the `variance` σ².
 
     It mirrors `averaging.averaged_predictors`. A probit has a closed form. With any other link, η

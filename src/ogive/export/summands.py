@@ -78,7 +78,8 @@ def summands(model: Model, target: str, most_numbers: int) -> Iterator[Summand]:
             summand = _summand(terms, term, coef[:, at])
         yield summand
     for grouping, varying in terms.varying:
-        yield from _by_group(grouping, varying, grouping.table)
+        for summand in _by_group(grouping, varying, grouping.table):
+            yield replace(summand, table=summand.table.repeat(len(coef), axis=-1))
     if (name := model.offset) is not None:
         ones = np.ones((1, 1, len(coef)))
         yield Summand(name, [name], [], [], [NumberEncoder(name)], [(1,)], ones)

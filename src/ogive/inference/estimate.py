@@ -365,23 +365,28 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
         lack = "is ever other than zero" if family.has_intercept else "varies within the sets"
         raise NothingToFitError(f"The model has no intercept and no term that {lack}.")
     likelihood = Likelihood(basis.working, fit_intercept)
-    if likelihood.is_nominal:
-        return _nominal_estimate(basis, likelihood, solver)
-    if family.independent_family is None:  # ordinal, or conditional on matched sets
-        point, flat = fit_by_newton(likelihood, solver)
-        return Estimate(basis, likelihood, point, _separation_along(basis, likelihood, point, flat))
+    if family.independent_family is None:
+        return _direct_estimate(basis, likelihood, solver)
     # A mixed model starts from the fit without random effects, and shares that fit's separation.
     same_labels = np.arange(data.n_classes)
     rows = basis.working.in_memory
     columns = basis.columns.relabelled(family.independent_family, same_labels)
     working = rows.relabelled(family.independent_family, same_labels)
     without_effects = Likelihood(working, fit_intercept)
-    start = _nominal_estimate(
+    start = _direct_estimate(
         replace(basis, columns=columns, working=working), without_effects, solver
     )
     coef = family.refined_start(rows, without_effects.coefficients(start.point.x), fit_intercept)
     point = likelihood.evaluate(likelihood.layout.parameters(coef))
     return Estimate(basis, likelihood, point, start.separation)
+
+
+def _direct_estimate(basis: Basis, likelihood: Likelihood, solver: Solver) -> Estimate:
+    """The estimate of a model without random effects."""
+    if likelihood.is_nominal:
+        return _nominal_estimate(basis, likelihood, solver)
+    point, flat = fit_by_newton(likelihood, solver)  # ordinal, or conditional on matched sets
+    return Estimate(basis, likelihood, point, _separation_along(basis, likelihood, point, flat))
 
 
 def _small_regular_estimate(data: Data, fit_intercept: bool, solver: Solver) -> Estimate | None:

@@ -416,7 +416,7 @@ class Model(ModelSpecification):
         eta = self.terms.linear_predictors(inputs, self.layers[0])
         if self.offset is not None:
             eta += table.numbers(self.offset)[:, None]
-        eta = averaged_over_effects(self.terms, inputs, eta, self.family.link)
+        eta = averaged_over_effects(self.terms, inputs, eta, self.family)
         if not np.isfinite(eta).all():
             eta[~np.isfinite(eta).all(axis=1)] = np.nan
         column = self.groups.conditioned_on

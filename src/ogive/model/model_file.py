@@ -104,8 +104,10 @@ class ModelFile(Record, kw_only=True):
         if self.offset is not None and not (is_linear and family.takes_offset):
             raise InputError("Only a linear model of two or of ordered classes can have an offset")
         groups = group_structure(self.features, self.matched)
-        if not groups.rows_are_independent and not (is_linear and family.event is not None):
-            raise InputError("Only a linear model of two classes can have sets or random effects")
+        is_ordinal_mixed = groups.has_variance_components and family.shares_slopes
+        takes_groups = is_linear and (family.event is not None or is_ordinal_mixed)
+        if not (groups.rows_are_independent or takes_groups):
+            raise InputError("A model of this kind cannot have sets or random effects")
         if not all(grouping.effects for grouping in random):
             raise InputError("Its groups have no effects")
         if self.card is not None and not self._matches_card(self.card):

@@ -106,11 +106,7 @@ STANDARD_ERRORS_TO_CORRECT: Final = STANDARD_ERRORS.because(
     "it corrects standard errors and intervals, and a fit made for prediction has none"
 )
 #: The needs of a likelihood of matched sets or random effects.
-GROUPED_LIKELIHOOD: Final = (
-    STANDARD_ERRORS_TO_CORRECT,
-    UNORDERED_CLASSES.because("that likelihood is for two unordered classes"),
-    ROWS_IN_MEMORY,
-)
+GROUPED_LIKELIHOOD: Final = (STANDARD_ERRORS_TO_CORRECT, ROWS_IN_MEMORY)
 
 FORMULA: Final = Feature("a formula")
 RANDOM_EFFECT: Final = Feature("a random effect")

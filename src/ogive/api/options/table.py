@@ -290,6 +290,7 @@ class Options:
             rules=Rules(
                 needs=[
                     *GROUPED_LIKELIHOOD,
+                    UNORDERED_CLASSES.because("that likelihood is for two unordered classes"),
                     LOGIT_LINK.because(
                         "only under the logit does a set's own risk drop out of the likelihood"
                     ),

@@ -15,8 +15,8 @@ from onnx import helper, numpy_helper
 from ogive._util.errors import InputError
 from ogive.export.link_formulas import averaged_predictor
 from ogive.model.averaging import NODES, WEIGHTS
+from ogive.model.families.base import Family
 from ogive.model.families.expressions import Symbol
-from ogive.model.families.links import Link
 
 #: The first versions that have regular expressions.
 OPSETS: Final = {"": 20, "ai.onnx.ml": 4}
@@ -124,19 +124,19 @@ def symbol_values(graph: Graph, symbols: Sequence[Symbol]) -> list[str]:
     return [translate(symbol) for symbol in symbols]
 
 
-def averaged_value(graph: Graph, link: Link, predictors: str, variances: str) -> str:
+def averaged_value(graph: Graph, family: Family, predictors: str, variances: str) -> str:
     """The linear predictor of the risk averaged over a normal random effect.
 
     `predictors` and `variances` are η and σ², each of shape (rows, 1): see `averaged_predictor`.
     """
 
     def quadrature(centre: Symbol, deviation: Symbol) -> tuple[Symbol, Symbol]:
-        tails = link.tails_expression(centre + deviation * Symbol.of(graph.constant(NODES)))
+        tails = family.link.tails_expression(centre + deviation * Symbol.of(graph.constant(NODES)))
         cdf, survival = (
             Symbol.of(graph.apply("MatMul", at_nodes, WEIGHTS[:, None]))
             for at_nodes in symbol_values(graph, [tails.cdf, tails.survival])
         )
         return cdf, survival
 
-    averaged = averaged_predictor(link, Symbol.of(predictors), Symbol.of(variances), quadrature)
+    averaged = averaged_predictor(family, Symbol.of(predictors), Symbol.of(variances), quadrature)
     return symbol_values(graph, [averaged])[0]

@@ -74,7 +74,12 @@ class OnnxLinearPredictors:
             squares.append(graph.apply("Mul", loading, loading))
         if not squares:
             return etas
-        return averaged_value(graph, self._model.family.link, etas, graph.apply("Sum", *squares))
+        family = self._model.family
+        variances = graph.apply("Sum", *squares)
+        indices = np.arange(family.n_linear_predictors)[:, None]
+        columns = (graph.apply("Gather", etas, index, axis=1) for index in indices)
+        averaged = (averaged_value(graph, family, column, variances) for column in columns)
+        return graph.apply("Concat", *averaged, axis=1)
 
     def _sum_of_products(self, group: list[Summand]) -> str:
         """Xb for terms that are each a product of equally many numbers, such as a:b and c:d."""

@@ -16,8 +16,8 @@ from sqlglot import exp
 
 from ogive.export.link_formulas import averaged_predictor, node_by_node
 from ogive.export.sql.builder import Node, StepChain, literal
+from ogive.model.families.base import Family
 from ogive.model.families.expressions import Operand, Operation, Symbol
-from ogive.model.families.links import Link
 
 #: x, but 0 if its magnitude is below `least`, and NULL if it is above `most`.
 BOUNDED: Final = "CASE WHEN ABS(x) < least THEN 0 WHEN ABS(x) <= most THEN x END"
@@ -154,7 +154,7 @@ def symbol_columns(steps: StepChain, symbols: Sequence[Symbol], label: str) -> l
     return [translate(symbol).copy() for symbol in symbols]
 
 
-def averaged_column(steps: StepChain, link: Link, predictor: Node, variance: Node) -> Node:
+def averaged_column(steps: StepChain, family: Family, predictor: Node, variance: Node) -> Node:
     """The linear predictor of the risk averaged over a normal random effect.
 
     `predictor` and `variance` are columns that hold η and σ²: see `averaged_predictor`.
@@ -163,7 +163,7 @@ def averaged_column(steps: StepChain, link: Link, predictor: Node, variance: Nod
     def quadrature(centre: Symbol, deviation: Symbol) -> tuple[Symbol, Symbol]:
         # A NULL in place of σ = 0 spares the rows of known groups all this work.
         (column,) = symbol_columns(steps, [deviation], "deviation")
-        return node_by_node(link, centre, Symbol.of(steps.fill("NULLIF(x, 0)", x=column)))
+        return node_by_node(family.link, centre, Symbol.of(steps.fill("NULLIF(x, 0)", x=column)))
 
-    averaged = averaged_predictor(link, Symbol.of(predictor), Symbol.of(variance), quadrature)
+    averaged = averaged_predictor(family, Symbol.of(predictor), Symbol.of(variance), quadrature)
     return symbol_columns(steps, [averaged], "average")[0]

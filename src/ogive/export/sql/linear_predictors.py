@@ -70,19 +70,19 @@ def coefficient(value: float) -> Node:
 
 
 class _Averaging(NamedTuple):
-    """The columns that average a linear predictor over the random effects that are not known."""
+    """The columns that average the linear predictors over the random effects that are not known."""
 
-    #: The linear predictor, before and after averaging.
-    predictor: Node
-    averaged: Node
+    #: The linear predictors, before and after averaging.
+    predictors: list[Node]
+    averaged: list[Node]
     #: The variance of those effects, in all and by the name of each grouping.
     variance: Node
     variances: dict[str, Node]
 
     def shifts(self, steps: StepChain) -> Iterator[tuple[str, Node]]:
-        """The change that averaging makes, divided among the groupings by their variances."""
+        """What averaging adds to the first, divided among the groupings by their variances."""
         shift = "CASE WHEN whole > 0 THEN part / whole * (y - x) ELSE 0 END"
-        holes = {"x": self.predictor, "y": self.averaged, "whole": self.variance}
+        holes = {"x": self.predictors[0], "y": self.averaged[0], "whole": self.variance}
         for name, variance in self.variances.items():
             yield name, steps.fill(shift, part=variance, **holes)
 
@@ -97,7 +97,7 @@ class SqlLinearPredictors:
         self._steps = steps
         self._exporter = SqlExporter(steps)
         self._terms = model.terms
-        self._link = model.family.link
+        self._family = model.family
         self._intercepts = model.layers[0][:, 0]
         self._summands = list(summands(model, "SQL", MOST_NUMBERS))
         self._loadings = list(loadings(model.terms))
@@ -108,7 +108,7 @@ class SqlLinearPredictors:
 
     def expressions(self) -> list[Node]:
         """An expression for each linear predictor, averaged over any unknown random effects."""
-        return [self._averaging.averaged] if self._loadings else self._sums()
+        return self._averaging.averaged if self._loadings else self._sums()
 
     def contributions(self, coef: Floats, means: Floats) -> dict[str, Node]:
         """What each column adds to the first linear predictor, less its training average.
@@ -151,9 +151,9 @@ class SqlLinearPredictors:
             squares.setdefault(grouping.name, []).append(product([loading, loading.copy()]))
         variances = {name: steps.name(total(parts), "variance") for name, parts in squares.items()}
         variance = steps.name(total([part.copy() for part in variances.values()]), "variance")
-        predictor = steps.name(self._sums()[0], "linear predictor")
-        averaged = averaged_column(steps, self._link, predictor, variance)
-        return _Averaging(predictor, averaged, variance, variances)
+        predictors = [steps.name(eta, "linear predictor") for eta in self._sums()]
+        averaged = [averaged_column(steps, self._family, eta, variance) for eta in predictors]
+        return _Averaging(predictors, averaged, variance, variances)
 
     def _loading(self, summand: Summand) -> Node:
         """One summand of a loading, whose first selector is the group.

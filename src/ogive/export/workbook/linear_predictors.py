@@ -91,7 +91,7 @@ class WorkbookLinearPredictors:
             self._sum(name, span, intercepts.cell(FIRST_NUMBER + k))
             for k, (name, span) in enumerate(zip(self._names, spans, strict=True))
         ]
-        return [self._averaged(etas[0], of_loadings)] if of_loadings else etas
+        return self._averaged(etas, of_loadings) if of_loadings else etas
 
     def _list(self, parts: list[Summand]) -> list[_Listed]:
         return [(part, self._listing.add(coefficient_lines(self._terms, part))) for part in parts]
@@ -113,7 +113,9 @@ class WorkbookLinearPredictors:
             return self._workings.value(label, start)
         return self._workings.over(label, f"{start}+SUM({span})", span)
 
-    def _averaged(self, eta: str, listed: list[tuple[RandomEffects, list[_Listed]]]) -> str:
+    def _averaged(
+        self, etas: list[str], listed: list[tuple[RandomEffects, list[_Listed]]]
+    ) -> list[str]:
         """A row's variance is the sum of its squared loadings on standard normal effects."""
         workings = self._workings
         labels = [f"{grouping.name}: loading" for grouping, _ in listed]
@@ -123,10 +125,13 @@ class WorkbookLinearPredictors:
         ]
         span = workings.adjacent(labels, cells)
         variance = workings.over("variance", f"SUMSQ({span})", span)
-        link = self._model.family.link
-        quadrature = partial(node_by_node, link)
-        averaged = averaged_predictor(link, Symbol.of(eta), Symbol.of(variance), quadrature)
-        return symbol_cells(workings, [averaged], [f"{self._names[0]}, averaged"])[0]
+        family = self._model.family
+        quadrature = partial(node_by_node, family.link)
+        averaged = [
+            averaged_predictor(family, Symbol.of(eta), Symbol.of(variance), quadrature)
+            for eta in etas
+        ]
+        return symbol_cells(workings, averaged, [f"{name}, averaged" for name in self._names])
 
     def _polynomial(self, summand: Summand, lines: Block, k: int) -> tuple[str, list[str]]:
         """A formula for what a summand adds to linear predictor k, and the cells that it needs."""

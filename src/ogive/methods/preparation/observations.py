@@ -322,7 +322,9 @@ class Observations:
         if (column := model_spec.groups.conditioned_on) is not None:
             return (self.sets(column),)
         memberships: list[Membership] = [
-            GroupMembership(inputs.codes[term.label], columns, term.name, term.label)
+            GroupMembership(
+                inputs.codes[term.label], columns, term.name, term.label, term.is_diagonal
+            )
             for term, columns in model_spec.terms.random_columns(inputs)
         ]
         if self.repeats is not None:

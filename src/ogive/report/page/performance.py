@@ -68,13 +68,16 @@ class Predictions:
         self.thresholds = np.union1d(_STOPS, [model.threshold])
 
     def auc_without_groups(self) -> float:
-        """The AUC of a mixed model's fixed effects alone, for two classes that both have rows."""
+        """The AUC of a mixed model's fixed effects alone; of several classes, their mean."""
         terms = self.model.terms
-        is_event = self.rows.labels == self.classes[0]
         fixed = replace(self.model, features=msgspec.structs.replace(terms, random=[]))
         etas = fixed.table_linear_predictors(self.rows.table, terms.read(self.rows.table))
-        auc = delong(*tallies(etas[:, 0].round(9), is_event, self._weights))[0]
-        return 0.5 if auc is None else auc
+        scores = ranking_scores(fixed, etas).round(9)
+        aucs = [
+            delong(*tallies(column, self.rows.labels == k, self._weights))[0]
+            for k, column in zip(fixed.family.reported_classes, scores.T, strict=True)
+        ]
+        return float(np.mean([auc for auc in aucs if auc is not None] or 0.5))
 
     def cheapest_thresholds(self, k: int) -> Floats:
         """The thresholds among which is the best one, whatever the two kinds of error cost.

@@ -292,6 +292,8 @@ def _(note: OrderedClasses, model: Model) -> str:
 @worded.register
 def _(note: ParallelSlopesAssumed, model: Model) -> str:
     how = option("tests", True) if note.is_testable else "A plain fit, if it is not separated,"
+    if model.groups.has_variance_components:
+        how = "A fit without random effects, if it is not separated,"
     return f"Each {effect(model)} is assumed to hold at every threshold. {how} tests that."
 
 

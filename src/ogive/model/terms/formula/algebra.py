@@ -32,6 +32,7 @@ class RandomTerm:
     columns: tuple[str, ...]
     has_intercept: bool
     terms: list[tuple[Node, ...]]
+    is_correlated: bool = True
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def _random_terms(
 ) -> list[RandomTerm]:
     """The random terms of one (terms | groups), which is among the formula's `terms`.
 
-    As in lme4, two bars give each term a variance of its own and no correlation.
+    Two bars give each column a variance of its own and no correlation.
     """
     if any(bar in term and len(term) > 1 for term in terms):
         raise InputError(f"The random effects ({bar.text}) cannot be part of a product.")
@@ -127,11 +128,8 @@ def _random_terms(
         _stands_apart(f) for term in slopes for f in term
     ):
         raise InputError(f"In ({bar.text}), the left must be 1, or terms whose slopes vary.")
-    parts = [(algebra.has_intercept, slopes)]
-    if bar.is_doubled:
-        parts = [(True, [])] if algebra.has_intercept else []
-        parts += [(False, [term]) for term in slopes]
-    return [RandomTerm(columns, *part) for columns in _groupings(right, bar) for part in parts]
+    part = algebra.has_intercept, slopes, not bar.is_doubled
+    return [RandomTerm(columns, *part) for columns in _groupings(right, bar)]
 
 
 def _groupings(node: Node, bar: Node) -> list[tuple[str, ...]]:
