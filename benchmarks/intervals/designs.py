@@ -5,6 +5,7 @@ from functools import partial
 import studies
 from correlated import CORRELATED
 from finite_populations import FINITE_POPULATIONS
+from mixed_designs import MIXED_DESIGNS
 from panel_designs import PANELS
 from scipy import stats
 from targets import (
@@ -469,4 +470,5 @@ DESIGNS = [
     *GROUPS,
     *MISSING,
     *PANELS,
+    *MIXED_DESIGNS,
 ]

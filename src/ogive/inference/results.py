@@ -9,6 +9,7 @@ that is evaluated on new rows.
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from itertools import combinations, product
 from typing import Any, Final, Protocol, Self, TypeVar
 
@@ -38,6 +39,7 @@ from ogive.inference.reported_effects import (
     as_json,
 )
 from ogive.inference.sandwich import Dispersion
+from ogive.inference.variance_intervals import Limits, variance_limits
 from ogive.model.drift import Stability
 from ogive.model.effect_curves import Finding
 from ogive.model.families.parameters import ParameterLayout
@@ -157,7 +159,8 @@ class Inflation:
 class StandardDeviation:
     """The standard deviation of a random coefficient, `term`, among the levels of `group`.
 
-    `groups` is the number of those levels.
+    `groups` is the number of those levels. `low` and `high` are its confidence limits. Both are
+    None in a fit without intervals, and `high` alone if the data set no upper limit.
     """
 
     group: str
@@ -166,16 +169,27 @@ class StandardDeviation:
     groups: int
     #: The random term's share of the latent variance given the fixed terms; only on its first row.
     share: float | None
+    low: float | None
+    high: float | None
 
 
 @dataclass(frozen=True)
 class Correlation:
-    """The correlation of two random coefficients of a `group`; None if one does not vary."""
+    """The correlation of two random coefficients of a `group`; None if one does not vary.
+
+    `low` and `high` are its confidence limits, or None in a fit without intervals.
+    """
 
     group: str
     first: str
     second: str
     value: float | None
+    low: float | None
+    high: float | None
+
+
+def _if_finite(limit: float) -> float | None:
+    return float(limit) if math.isfinite(limit) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -465,9 +479,18 @@ class Results(ReportedFit):
             return None
         return 1 - self.model.family.link.latent_variance / self._latent_variance
 
+    @cached_property
+    def _variance_limits(self) -> list[Limits]:
+        """Each random term's confidence limits, which can cost several fits."""
+        components = self.variance_components
+        if components and self.inference and self.inference.distortion is None:
+            return variance_limits(self.inference, components)
+        return [Limits.withheld(len(component.root)) for component in components]
+
     @property
     def random(self) -> list[StandardDeviation]:
         """The standard deviation of each random coefficient."""
+        random_terms = zip(self._random_terms(), self._variance_limits, strict=True)
         return [
             StandardDeviation(
                 group=grouping.name,
@@ -475,8 +498,10 @@ class Results(ReportedFit):
                 sd=math.sqrt(component.covariance[k, k]),
                 groups=len(grouping.cells),
                 share=None if k else component.variance / self._latent_variance,
+                low=_if_finite(limits.standard_deviations[0, k]),
+                high=_if_finite(limits.standard_deviations[1, k]),
             )
-            for grouping, terms, component in self._random_terms()
+            for (grouping, terms, component), limits in random_terms
             for k, term in enumerate(terms)
         ]
 
@@ -484,12 +509,15 @@ class Results(ReportedFit):
     def correlations(self) -> list[Correlation]:
         """The correlation of each pair of coefficients within a random term."""
         correlations = []
-        for grouping, terms, component in self._random_terms():
+        random_terms = zip(self._random_terms(), self._variance_limits, strict=True)
+        for (grouping, terms, component), limits in random_terms:
             covariance = component.covariance
-            for j, k in combinations(range(len(terms)), 2):
+            pairs = combinations(() if grouping.is_diagonal else range(len(terms)), 2)
+            for place, (j, k) in enumerate(pairs):
+                ends = map(_if_finite, limits.correlations[:, place])
                 scale = math.sqrt(covariance[j, j] * covariance[k, k])
                 value = min(max(covariance[j, k].item() / scale, -1), 1) if scale else None
-                correlations.append(Correlation(grouping.name, terms[j], terms[k], value))
+                correlations.append(Correlation(grouping.name, terms[j], terms[k], value, *ends))
         return correlations
 
     @property

@@ -437,7 +437,7 @@ class Model(ModelSpecification):
         eta = self.terms.linear_predictors(inputs, self.layers[0])
         if (offsets := self.offsets(table)) is not None:
             eta += offsets[:, None]
-        eta = averaged_over_effects(self.terms, inputs, eta, self.family.link)
+        eta = averaged_over_effects(self.terms, inputs, eta, self.family)
         if not np.isfinite(eta).all():
             eta[~np.isfinite(eta).all(axis=1)] = np.nan
         column = self.groups.conditioned_on

@@ -44,7 +44,8 @@ def loss_tables(link: Link) -> Floats:
 
 def tabulated_loss(link: Link, eta: Floats, is_event: Mask) -> LogLoss:
     """`link.loss` for a vector, from the tables. The few rows in the tails are computed in full."""
-    losses = tabulated.derivatives(loss_tables(link), is_event.astype(np.intp), eta)[:3]
+    no_pairs = np.empty(0, bool)
+    losses = tabulated.derivatives(loss_tables(link), is_event.astype(np.intp), eta, no_pairs)[:3]
     in_tails = np.flatnonzero(~((losses[0] > _LEAST_LOSS) & (np.abs(eta) < _LARGEST_PREDICTOR)))
     losses[:, in_tails] = link.loss(eta[in_tails], is_event[in_tails])
     return LogLoss(*losses)
