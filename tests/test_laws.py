@@ -3,7 +3,7 @@
 import laws
 import pytest
 
-EACH_KIND = 0, 1, 3, 4, 6, 7, 10, 12, 14, 15, 21, 34, 38
+EACH_KIND = 0, 1, 3, 4, 6, 7, 9, 10, 11, 12, 14, 15, 21, 34, 38
 # Matched and ordinal fits that are separated beside an interaction; cross-validation on counts;
 # overdispersed counts with weights; a random slope beside a separating level; rows of no weight,
 # left out for their codes or by a scorecard's bootstrap.

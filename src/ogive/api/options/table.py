@@ -280,6 +280,7 @@ class Options:
             rules=Rules(
                 needs=[
                     *GROUPED_LIKELIHOOD,
+                    UNORDERED_CLASSES.because("the effects' bias has a remedy for two classes"),
                     ONE_TABLE.because("imputed values would rest on the groups' noisy effects"),
                 ],
                 lacks=[INDEPENDENT_ROWS],

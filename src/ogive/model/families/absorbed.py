@@ -274,6 +274,7 @@ class AbsorbedEffects(GroupedFamily):
         return self.over(self.rows.with_link(link))
 
     def prepare(self, block: BlockLike) -> Profile:
+        assert isinstance(self.rows, Binary)
         return Profile(block, self.rows)
 
     def informative_design(self, block: BlockLike) -> Design:

@@ -509,8 +509,8 @@ class GLMM(GroupedFamily):
         if not (isinstance(family, Binary) or family.shares_slopes):
             raise InputError(
                 f"A model with {cls.title} needs two classes or ordered ones, and the target has "
-                f"{family.n_classes:,}. If they are ordered, add {option('multiclass', 'ordinal')}. "
-                "Otherwise compare one with the others, as in I(y == 'a') ~ x."
+                f"{family.n_classes:,}. If they are ordered, add {option('multiclass', 'ordinal')}."
+                " Otherwise compare one with the others, as in I(y == 'a') ~ x."
             )
         kind = OrdinalGLMM if family.shares_slopes else GLMM
         return kind(family.n_classes, family, link=family.link, **settings)
