@@ -145,6 +145,12 @@ class RequestBuilder:
             raise InputError(
                 f"{option('correlation')} needs {option('cluster')}, to say which rows correlate."
             )
+        if roles.absorbed and roles.has_strata and not roles.cluster:
+            raise InputError(
+                f"With {option('strata' if roles.strata else 'population')}, name the absorbed "
+                f"groups or larger units as {option('cluster')}. A variance over single rows would "
+                "be too small, since each has a part in its group's effect."
+            )
         if Target.among(str(roles.target), names).counts:
             self._add_setting(rules.COUNTS)
         if request.is_ordered:

@@ -362,7 +362,11 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
         return estimate
     basis = find_basis(data, fit_intercept)
     if not len(basis.kept):
-        lack = "is ever other than zero" if family.has_intercept else "varies within the sets"
+        lack = (
+            "is ever other than zero"
+            if family.has_intercept
+            else "varies within the sets or groups"
+        )
         raise NothingToFitError(f"The model has no intercept and no term that {lack}.")
     likelihood = Likelihood(basis.working, fit_intercept)
     if family.independent_family is None:

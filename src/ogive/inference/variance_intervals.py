@@ -19,10 +19,11 @@ from itertools import combinations
 from typing import Final, NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, special
+from scipy import linalg, special
 
 from ogive._util import progress
 from ogive._util.arrays import Floats, Ints
+from ogive._util.lazy import scipy
 from ogive.inference.estimate import Estimate
 from ogive.inference.intervals import Inference
 from ogive.inference.mixed_covariance import EffectiveGroups, effective_groups
@@ -143,7 +144,9 @@ class _Region:
             return value, gradient @ axes
 
         # An estimate that was corrected for bias, or pooled, is not at the maximum.
-        self.maximum = x + axes @ optimize.minimize(whitened_loss, 0 * x, jac=True, tol=1e-2).x
+        self.maximum = (
+            x + axes @ scipy.optimize.minimize(whitened_loss, 0 * x, jac=True, tol=1e-2).x
+        )
         # At a boundary the Hessian can be singular, so the approximate one gives it a floor.
         hessian = self.joint.hessian(self.maximum) + self._precision
         curvatures, rotation = np.linalg.eigh(axes.T @ hessian @ axes)
@@ -202,7 +205,7 @@ class _Region:
             return np.asarray(-self._loss(self.maximum + self.steps @ z)[1] @ self.steps)
 
         for _ in range(_ATTEMPTS):
-            search = optimize.minimize(
+            search = scipy.optimize.minimize(
                 objective,
                 min(inside, key=lambda z: objective(z)[0]),
                 jac=True,

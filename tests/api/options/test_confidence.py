@@ -41,6 +41,8 @@ def assert_only_the_limits_narrow(usual, narrow):
         if (is_low or is_high) and value is not None:
             # A curve has no width at its reference.
             is_pinned = path[0] == "curves" and narrow[path] == pytest.approx(1)
+            # A standard deviation's interval may reach 0 at both levels.
+            is_pinned |= path[0] == "random" and is_low and narrow[path] == value == 0
             assert is_pinned or (narrow[path] > value if is_low else narrow[path] < value), path
             limits += 1
         elif path[-1] == "confidence":

@@ -277,3 +277,16 @@ def test_projection_on_weakly_connected_groupings(seed):
     roots = np.sqrt(weights)
     expected = D @ np.linalg.lstsq(D * roots[:, None], x * roots)[0]
     np.testing.assert_allclose(groupings.by_row(effects[:, 0]), expected, atol=1e-8)
+
+
+def test_a_survey_of_a_panel_must_name_its_clusters():
+    rng = np.random.default_rng(0)
+    firm = np.arange(600) // 10
+    table = {"x": rng.normal(size=600), "firm": firm, "region": firm % 3, "w": 1.0 + firm % 2}
+    table["y"] = 1 * (table["x"] > rng.logistic(size=600))
+    survey = {"sampling_weights": "w", "strata": "region"}
+    with pytest.raises(ogive.InputError, match="name the absorbed groups or larger units"):
+        ogive.fit("y ~ x | firm", table, **survey)
+    assert ogive.fit("y ~ x | firm", table, cluster="firm", **survey).coefficients[0].se > 0
+    with pytest.raises(ogive.InputError, match=r"write cluster\(region\) before it"):
+        ogive.fit("y ~ x | firm + cluster(region)", table)

@@ -192,7 +192,7 @@ def test_separation_and_aliasing_are_caught():
         ("y ~ (1 | site) + (0 + g | site)", {}, r"\(0 \+ g \| site\) overlap.*in one term"),
         ("y ~ x + (odd | pair)", {}, r"each of 2 values.*Write \(1 \| pair\)"),
         ("y ~ x + (one | site)", {}, "aliased with each other"),
-        ("y ~ x | site", {}, "Random effects go in brackets"),
+        ("y ~ x || site", {}, "Random effects go in brackets"),
         ("y ~ x * (1 | site)", {}, "part of a product"),
         ("y ~ (x > 1 | z > 1)", {}, "The logical or goes inside I"),
         ("y ~ x + (1 | sites)", {}, "Did you mean 'site'"),

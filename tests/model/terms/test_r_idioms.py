@@ -100,3 +100,11 @@ def test_missingness_can_be_the_target():
 def test_refusals_name_the_cause(written, options, message):
     with pytest.raises(ogive.InputError, match=message):
         ogive.fit(f"y ~ {written}", TABLE, **options)
+
+
+def test_the_report_takes_a_line_beside_its_missing_values_for_no_curve(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    table = {"y": 1 * (x > rng.logistic(size=400)), "x": np.where(np.arange(400) % 5, x, np.nan)}
+    ogive.fit("y ~ x + is.na(x)", table, report=tmp_path / "a.html")
+    assert "part of a curve" not in (tmp_path / "a.html").read_text(encoding="utf-8")

@@ -50,6 +50,8 @@ def with_absorbed_categories(
     has_other_groups = roles.matched or roles.groups or roles.text or roles.by
     is_imputed = roles.imputations or request.missing == "impute"
     is_binary = len(source.rows.outcome.levels) == 2 and not request.is_ordered
+    if method.correlation or (roles.has_strata and not roles.cluster):
+        return None
     if is_chosen or has_other_groups or is_imputed or source.is_streamed or not is_binary:
         return None
     n_observations = source.total_weight / source.weight_per_observation

@@ -166,7 +166,7 @@ def predict_with_notes(
     unseen = inputs.unseen
     if is_held_out and unseen:
         # A holdout takes whole groups, so a random effect's new levels deserve no note.
-        groupings = {grouping.name for grouping in model.terms.random}
+        groupings = {grouping.name for grouping in model.terms.random if not grouping.is_absorbed}
         unseen = {name: levels for name, levels in unseen.items() if name not in groupings}
     notes = [*unseen_notes(unseen, is_held_out), *dropped_row_notes(rows.dropped, len(rows))]
     return rows, eta, notes

@@ -16,6 +16,7 @@ from ogive.inference.reported_effects import EffectScale
 from ogive.inference.results import Coefficient, Fit, coefficients_of
 from ogive.model.model import Model
 from ogive.model.terms.factors import (
+    Apply,
     Bins,
     Category,
     Coded,
@@ -143,9 +144,17 @@ def _meanings(columns: Predictors) -> dict[str, Meaning]:
     return dict(zip(columns.terms.labels(), meanings, strict=True))
 
 
+def _tests_missing(term: Term) -> bool:
+    """Whether a term is a formula's is.na(x)."""
+    match term.factors:
+        case [Coded(expression=Apply(operation="missing"))]:
+            return True
+    return False
+
+
 def _kind(columns: Predictors, term: Term) -> tuple[Literal["alone", "joint", "basis"], str]:
     """The `Meaning.kind` of a term's coefficients, and a note that says why."""
-    if term.is_indicator:
+    if term.is_indicator or _tests_missing(term):
         return "alone", ""
     names = term.columns()
     if any(isinstance(factor, Curve) and not factor.is_straight for factor in term.factors):
@@ -154,7 +163,7 @@ def _kind(columns: Predictors, term: Term) -> tuple[Literal["alone", "joint", "b
         scale = EffectScale.of(columns.model.family)
         return "joint", f"a {'ratio' if scale.is_ratio else 'difference'} of {scale.name}s"
     sharing = [t for name in names for t in columns.terms_of(name) if t is not term]
-    if any(set(other.columns()) == set(names) for other in sharing):
+    if any(set(other.columns()) == set(names) and not _tests_missing(other) for other in sharing):
         return "basis", "part of a curve"
     others = [name for other in sharing for name in other.columns() if name not in names]
     if others:

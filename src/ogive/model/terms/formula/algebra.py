@@ -180,6 +180,8 @@ def _groupings(node: Node, bar: Node) -> list[tuple[str, ...]]:
         return _groupings(node.children[0], bar)
     if node.is_name and node.text != ".":
         return [(node.value,)]
+    if _stands_apart(node) and node.function:
+        raise InputError(f"Only groups follow the bar, so write {node.text} before it.")
     if node.operator not in (":", "/", "**"):
         raise InputError(
             f"In ({bar.text}), the groups must be a column, a:b or a/b. The logical or goes "
