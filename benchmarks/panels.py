@@ -11,7 +11,7 @@ import sys
 from functools import partial
 
 import numpy as np
-import polars as pl
+import pandas as pd
 from measure import best_time, extra_memory
 
 import ogive
@@ -29,7 +29,7 @@ def panel(rows):
     X = rng.standard_normal((COLUMNS, rows)) + 0.5 * effect
     eta = rng.normal(0, COLUMNS**-0.5, COLUMNS) @ X + effect + rng.normal(0, 0.5, YEARS)[year]
     columns = {f"x{j}": x for j, x in enumerate(X)}
-    return pl.DataFrame(columns | {"firm": firm, "year": year, "y": rng.logistic(size=rows) < eta})
+    return pd.DataFrame(columns | {"firm": firm, "year": year, "y": rng.logistic(size=rows) < eta})
 
 
 def main():
@@ -43,7 +43,7 @@ def main():
         fit = partial(ogive.fit, FORMULA, **options)
         short = best_time(partial(fit, tenth))[0]
         long = best_time(partial(fit, whole), 1)[0]
-        memory = extra_memory(partial(fit, whole)) / whole.estimated_size()
+        memory = extra_memory(partial(fit, whole)) / whole.memory_usage().sum()
         print(f"| {name} | {long:.1f} | {long / short:.1f} | {memory:.1f} |", flush=True)
         missed |= long > 13 * short or memory >= 3
     return int(missed)
