@@ -29,7 +29,9 @@ FULL = r"""% Sources: one, two
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_every_kind_of_attribute(read, encoding):
-    table = read(FULL.replace("\n", "\r\n").encode(encoding))
+    # In cp1250 the same bytes spell Săo Paulo, and so little text cannot tell the two apart.
+    named = {"encoding": encoding} if encoding == "cp1252" else {}
+    table = read(FULL.replace("\n", "\r\n").encode(encoding), **named)
     assert_array_equal(table.numbers("dose (mg)"), [1.5, np.nan, 2])
     assert table.column("site").levels == ("1", "3")
     assert table.text("note").to_list() == ['it\'s, "fine"\n%', "don't \\n", "50%"]
