@@ -16,6 +16,7 @@ from ogive.inference.reported_effects import EffectScale
 from ogive.inference.results import Coefficient, Fit, coefficients_of
 from ogive.model.model import Model
 from ogive.model.terms.factors import (
+    MISSING,
     Apply,
     Bins,
     Category,
@@ -147,8 +148,8 @@ def _meanings(columns: Predictors) -> dict[str, Meaning]:
 def _tests_missing(term: Term) -> bool:
     """Whether a term is a formula's is.na(x)."""
     match term.factors:
-        case [Coded(expression=Apply(operation="missing"))]:
-            return True
+        case [Coded(expression=Apply(operation=operation))]:
+            return operation == MISSING
     return False
 
 

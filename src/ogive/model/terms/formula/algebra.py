@@ -249,7 +249,7 @@ def _set_columns(terms: list[tuple[Node, ...]]) -> list[str]:
 
 def _cluster_columns(terms: list[tuple[Node, ...]]) -> tuple[str, ...]:
     """The columns of the terms such as cluster(id), with which R's survival names clusters."""
-    calls = [term[0] for term in terms if len(term) == 1 and term[0].function == "cluster"]
+    calls = _calls("cluster", terms)
     for call in calls:
         if len(call.children) != 1 or not call.children[0].is_name:
             raise InputError(
